@@ -3,8 +3,8 @@ max_comment_line_length = false
 
 stds.scenario = {
   read_globals = {
-    "app", "dependency", "env", "expect", "fault", "json", "ms", "now", "observe", "parallel", "param",
-    "phase", "record", "scenario", "simulated", "sleep", "tune", "wait_until",
+    "abort_if", "app", "dependency", "env", "expect", "fault", "json", "ms", "note", "now", "observe",
+    "parallel", "param", "pause", "phase", "record", "scenario", "simulated", "sleep", "steady", "tune", "wait_until",
   },
 }
 files["scenarios"] = { std = "+scenario" }

@@ -20,9 +20,11 @@ function(squall_folder name)
     target_link_libraries(squall_${name} PUBLIC squall_flags ${FOLDER_USES} ${FOLDER_LINKS})
 endfunction()
 
-# Builds the files that match `pattern` into a folder's library, as the embedded_file list `symbol`.
+# Builds the files that match `pattern`, and any more that are named, into a folder's library, as
+# the embedded_file list `symbol`.
 function(squall_embed name symbol pattern)
     file(GLOB files CONFIGURE_DEPENDS ${name}/${pattern})
+    list(APPEND files ${ARGN})
     set(output ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
     add_custom_command(
         OUTPUT ${output}
@@ -44,14 +46,16 @@ squall_folder(net USES wire LINKS PkgConfig::uv PkgConfig::cares PkgConfig::ssl 
 squall_folder(store USES engine net LINKS PkgConfig::sqlite)
 squall_folder(plan USES engine fault traffic measure LINKS PkgConfig::jansson PkgConfig::yaml)
 squall_folder(script USES plan LINKS PkgConfig::lua)
-squall_folder(report USES plan)
+squall_folder(report USES plan LINKS Threads::Threads)
 squall_folder(sim USES script LINKS Threads::Threads)
-squall_folder(admin USES plan)
-squall_folder(cli USES store report sim admin)
+squall_folder(admin USES report script)
+squall_folder(cli USES store sim admin)
 
 squall_embed(script library_files lua/*.lua)
 squall_embed(script battery_files batteries/*.lua)
 squall_embed(admin api_files *.yaml)
+squall_embed(admin dashboard_files web/*)
+squall_embed(report web_files web/* ${SQUALL_CHART_JS})
 squall_embed(cli starter_files starter/*)
 target_compile_definitions(squall_plan PUBLIC SQUALL_VERSION="${PROJECT_VERSION}")
 

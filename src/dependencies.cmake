@@ -12,6 +12,9 @@ pkg_search_module(lua REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54 lua>=
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 target_include_directories(squall_flags SYSTEM INTERFACE ${UTHASH_INCLUDE_DIR})
 
+find_file(SQUALL_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED
+          DOC "The chart.min.js of Chart.js 3, which is built into the reports and the dashboard")
+
 # Most systems have llhttp as a library. Debian 12 has only its C sources, in node-llhttp.
 pkg_check_modules(system_llhttp QUIET IMPORTED_TARGET GLOBAL libllhttp)
 if(system_llhttp_FOUND)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "admin/route.h"
+#include "plan/rig_safety.h"
 
 #define REQUEST_TIMEOUT_NS (15 * SECOND)
 
@@ -26,6 +27,8 @@ struct visit {
 
 static void reply(struct visit *visit, struct whole answer)
 {
+    if (!answer.head)
+        return;
     if (visit->route) {
         char id[24];
         snprintf(id, sizeof(id), "%020" PRIu64, ++visit->control.admin->requests);
@@ -109,15 +112,24 @@ static void on_visit(struct task *task)
     free(visit);
 }
 
+static const struct api *api_for(struct slice target)
+{
+    if (slice_starts_with(target, SLICE("/v1/")))
+        return &own_api;
+    bool is_page = slice_starts_with(target, SLICE("/dashboard")) ||
+                   slice_starts_with(target, SLICE("/metrics"));
+    return is_page ? &pages_api : &toxiproxy_api;
+}
+
 static void admin_accept(struct stage *stage, struct port *port)
 {
     struct admin *admin = CONTAINER_OF(stage, struct admin, stage);
     const struct head *request = port_request(port);
-    bool is_own = slice_starts_with(request->target, SLICE("/v1/"));
     struct visit *visit = NEW(struct visit);
-    *visit = (struct visit){.control = {.admin = admin, .request = request},
-                            .api = is_own ? &own_api : &toxiproxy_api,
-                            .lookup.is_done = true};
+    *visit = (struct visit){
+        .control = {.admin = admin, .request = request, .port = &visit->relay.caller},
+        .api = api_for(request->target),
+        .lookup.is_done = true};
     relay_init(&visit->relay, &admin->rig->driver->runtime, port, on_visit);
     visit->deadline_ns = relay_now(&visit->relay) + REQUEST_TIMEOUT_NS;
     relay_wake_at(&visit->relay, visit->deadline_ns);
@@ -151,10 +163,12 @@ struct admin *admin_new(struct rig *rig, const struct admin_options *options, st
     admin->proxies.on_failure = on_proxy_failure;
     admin->listener = driver->listen(driver, &options->address,
                                      &(struct transport){.is_control = true}, &admin->stage, error);
-    if (admin->listener)
-        return admin;
-    free(admin);
-    return NULL;
+    if (!admin->listener) {
+        free(admin);
+        return NULL;
+    }
+    history_start(&admin->history, rig);
+    return admin;
 }
 
 void admin_free(struct admin *admin)
@@ -162,7 +176,23 @@ void admin_free(struct admin *admin)
     admin->listener->close(admin->listener);
     proxies_deinit(&admin->proxies);
     runtime_drain(&admin->rig->driver->runtime);
+    history_deinit(&admin->history);
     free(admin);
+}
+
+size_t admin_stop(struct admin *admin, bool is_by_signal)
+{
+    size_t count = proxies_reset(&admin->proxies, &(struct error){0});
+    count += rig_stop_harm(admin->rig, "the operator stopped all faults");
+    if (admin->options.drill)
+        script_abort(admin->options.drill, is_by_signal);
+    return count;
+}
+
+void admin_exit(struct admin *admin)
+{
+    admin->rig->driver->runtime.stopping |= !admin->is_exiting;
+    admin->is_exiting = true;
 }
 
 void admin_note(const struct admin *admin, const char *format, ...)
@@ -172,11 +202,12 @@ void admin_note(const struct admin *admin, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    admin->options.on_change(admin->options.context, text);
+    chronicle_tell(&admin->rig->chronicle, admin->rig->driver->runtime.now_ns, "proxy", NULL, "%s",
+                   text);
 }
 
 void admin_note_proxy(const struct admin *admin, const struct proxy *proxy)
 {
-    admin_note(admin, "%s: tcp://%s -> %s%s", proxy->name, proxy->listen.text, proxy->upstream,
+    admin_note(admin, PROXY_FORMAT, proxy->name, proxy->listen.text, proxy->upstream,
                proxy->listener ? "" : " (disabled)");
 }

@@ -1,18 +1,21 @@
-/* The control port of `serve`: Squall's own API under /v1, and Toxiproxy's beside it. */
+/* The control port of `serve` and `drill`: Squall's own API under /v1, the dashboard, the metrics,
+ * and Toxiproxy's API. */
 #pragma once
 
+#include "admin/history.h"
 #include "admin/proxy.h"
-#include "plan/rig.h"
+#include "script/script.h"
+
+/* Its name, its address, its upstream, and a remark. */
+#define PROXY_FORMAT "%s: tcp://%s -> %s%s"
 
 /* Strings are borrowed for as long as the server lives. */
 struct admin_options {
     struct address address;
     const char *token; /* For /v1. With none, that works only on loopback. */
-    bool has_metrics;
     bool has_proxy_metrics;
-    /* Told of each change, in words for a log. */
-    void (*on_change)(void *context, const char *text);
-    void *context;
+    struct script *drill; /* NULL for `serve`. */
+    const char *scenario;
 };
 
 struct admin {
@@ -22,12 +25,22 @@ struct admin {
     struct listener *listener;
     struct proxies proxies;
     uint64_t requests;
+    struct history history;
+    size_t viewer_count;
+    const char *verdict; /* The owner sets it once a drill has one. */
+    bool is_exiting;
 };
 
 /* Returns NULL after an error. */
 struct admin *admin_new(struct rig *rig, const struct admin_options *options, struct error *error);
 /* Before the rig is freed, and outside the runtime's tasks. */
 void admin_free(struct admin *admin);
+
+/* Stops every fault and toxic, and a drill's scenario. Returns how many faults and toxics. */
+size_t admin_stop(struct admin *admin, bool is_by_signal);
+
+/* Has the driver return, so that the owner can drain and exit. */
+void admin_exit(struct admin *admin);
 
 void admin_note(const struct admin *admin, const char *format, ...) PRINTF_LIKE(2, 3);
 void admin_note_proxy(const struct admin *admin, const struct proxy *proxy);

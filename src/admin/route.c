@@ -24,6 +24,19 @@ struct whole answer_json(int status, const char *type, json_t *json, const char 
     return answer;
 }
 
+json_t *control_read_object(const struct control *control, const char *example, struct error *error)
+{
+    json_error_t complaint;
+    json_t *json =
+        json_loadb(control->body.data, control->body.length, JSON_REJECT_DUPLICATES, &complaint);
+    if (json_is_object(json))
+        return json;
+    error_set(error, ERROR_INPUT, "the body must be a JSON object, such as %s%s%s", example,
+              json ? "" : ": ", json ? "" : complaint.text);
+    json_decref(json);
+    return NULL;
+}
+
 /* An escaped NUL stays as it is, so that it cannot cut a name short. */
 static char *decode(struct slice segment)
 {

@@ -10,6 +10,7 @@
 struct control {
     struct admin *admin;
     const struct head *request;
+    struct port **port; /* A route that streams takes it, and returns an absent answer. */
     struct slice body;
     struct slice query;
     char *arguments[2]; /* What the pattern's stars stand for, decoded. */
@@ -33,7 +34,15 @@ struct api {
     const char *id_header; /* Numbers the answers of its routes, and so marks them as its own. */
 };
 
-extern const struct api own_api, toxiproxy_api;
+extern const struct api own_api, pages_api, toxiproxy_api;
+
+/* Answers of /v1. The first takes over `json`. */
+struct whole own_answer(int status, json_t *json);
+struct whole own_complaint(int status, const struct error *error);
+
+/* The body as JSON; or NULL, after an error that shows `example`. */
+json_t *control_read_object(const struct control *control, const char *example,
+                            struct error *error);
 
 /* `type` is NULL if there is no body. */
 struct whole answer_text(int status, const char *type, struct slice text);

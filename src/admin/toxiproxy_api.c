@@ -1,11 +1,8 @@
 /* Toxiproxy's routes. Statuses, messages and content types are its own, since clients rely on them.
  */
-#include <inttypes.h>
-
 #include "admin/route.h"
 #include "admin/toxiproxy.h"
 #include "admin/toxiproxy_toxic.h"
-#include "base/buffer.h"
 #include "plan/result.h"
 
 #define PLAIN "text/plain; charset=utf-8"
@@ -36,8 +33,13 @@ static struct whole complain(int status, const char *detail)
 /* The routes have no authentication, so this is all that keeps a web page from making a proxy. */
 static struct whole refuse(const struct admin *admin, const struct head *request)
 {
-    (void)admin;
-    bool is_browser = slice_is(slice_first(head_get(request, SLICE("User-Agent")), 8), "Mozilla/");
+    if (admin->options.drill)
+        return answer_error(403,
+                            "a drill has no Toxiproxy routes, since their toxics never expire");
+    /* Some browsers let a page choose its User-Agent, but none lets it drop Origin from a write. */
+    bool is_browser =
+        slice_is(slice_first(head_get(request, SLICE("User-Agent")), 8), "Mozilla/") ||
+        head_get(request, SLICE("Origin")).data;
     return is_browser ? answer_text(403, PLAIN, SLICE("User agent not allowed\n"))
                       : (struct whole){0};
 }
@@ -189,48 +191,6 @@ static struct whole version(const struct control *control)
                        SLICE("{\"version\": \"" TOXIPROXY_VERSION "\"}\n"));
 }
 
-static void add_label(struct buffer *out, const char *name, const char *value)
-{
-    buffer_format(out, ",%s=\"", name);
-    for (; *value; value++)
-        buffer_format(out, "%s%c", strchr("\\\"\n", *value) ? "\\" : "",
-                      *value == '\n' ? 'n' : *value);
-    buffer_append(out, SLICE("\""));
-}
-
-static void add_counter(struct buffer *out, const struct proxies *proxies, bool is_sent)
-{
-    const char *verb = is_sent ? "sent" : "received";
-    buffer_format(out, "# HELP toxiproxy_proxy_%s_bytes_total Bytes %s.\n", verb, verb);
-    buffer_format(out, "# TYPE toxiproxy_proxy_%s_bytes_total counter\n", verb);
-    LIST_EACH (node, &proxies->all) {
-        const struct proxy *proxy = CONTAINER_OF(node, struct proxy, node);
-        for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
-            buffer_format(out, "toxiproxy_proxy_%s_bytes_total{direction=\"%s\"", verb,
-                          stream == STREAM_UP ? "upstream" : "downstream");
-            add_label(out, "listener", proxy->listen.text);
-            add_label(out, "proxy", proxy->name);
-            add_label(out, "upstream", proxy->upstream);
-            buffer_format(out, "} %" PRIu64 "\n",
-                          (is_sent ? proxy->set.sent : proxy->set.received)[stream]);
-        }
-    }
-}
-
-static struct whole metrics(const struct control *control)
-{
-    const struct admin *admin = control->admin;
-    struct buffer text = {0};
-    if (!admin->options.has_metrics)
-        return complain(404, NULL);
-    for (int is_sent = 0; admin->options.has_proxy_metrics && is_sent <= 1; is_sent++)
-        add_counter(&text, &admin->proxies, is_sent);
-    struct whole answer =
-        answer_text(200, "text/plain; version=0.0.4; charset=utf-8", buffer_slice(&text));
-    buffer_deinit(&text);
-    return answer;
-}
-
 static const struct route routes[] = {
     {"GET", "/proxies", list_proxies_route},
     {"POST", "/proxies", create_proxy_route},
@@ -245,7 +205,6 @@ static const struct route routes[] = {
     {"POST", "/populate", populate},
     {"POST", "/reset", reset},
     {"GET", "/version", version},
-    {NULL, "/metrics", metrics},
     {0},
 };
 

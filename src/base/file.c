@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -48,15 +49,31 @@ bool file_write(const char *path, struct slice contents, struct error *error)
     return ok || error_set(error, ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
 }
 
+int file_open_to_append(const char *path, struct error *error)
+{
+    make_folders(path);
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (descriptor < 0)
+        error_set(error, ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
+    return descriptor;
+}
+
 char *file_beside(const char *origin, const char *path)
 {
     const char *slash = origin && path[0] != '/' ? strrchr(origin, '/') : NULL;
     return xformat("%.*s%s", slash ? (int)(slash + 1 - origin) : 0, slash ? origin : "", path);
 }
 
+struct slice embedded_find(const struct embedded_file *files, const char *name)
+{
+    while (files->name && strcmp(files->name, name) != 0)
+        files++;
+    return files->contents;
+}
+
 struct slice embedded_contents(const struct embedded_file *files, const char *name)
 {
-    while (strcmp(files->name, name) != 0)
-        INVARIANT((++files)->name);
-    return files->contents;
+    struct slice contents = embedded_find(files, name);
+    INVARIANT(contents.data);
+    return contents;
 }

@@ -10,6 +10,9 @@ bool file_read(const char *path, size_t limit, struct buffer *contents, struct e
 /* Makes the folders that lead to `path`, then writes the file. */
 bool file_write(const char *path, struct slice contents, struct error *error);
 
+/* The same, but returns a descriptor that writes at its end; or -1. */
+int file_open_to_append(const char *path, struct error *error);
+
 /* `path` as seen from the folder of the file `origin`, which may be NULL. Free it. */
 char *file_beside(const char *origin, const char *path);
 
@@ -18,6 +21,9 @@ struct embedded_file {
     const char *name; /* NULL ends a list. */
     struct slice contents;
 };
+
+/* Absent if the list has no file of that name. */
+struct slice embedded_find(const struct embedded_file *files, const char *name);
 
 /* The list must have a file of that name. */
 struct slice embedded_contents(const struct embedded_file *files, const char *name);

@@ -88,6 +88,15 @@ int64_t histogram_percentile(const struct histogram *histogram, double percentil
     }
 }
 
+uint64_t histogram_count_up_to(const struct histogram *histogram, int64_t value)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < capacity_of(histogram); i++)
+        if (index_of(histogram->buckets[i].largest) <= index_of(value))
+            count += histogram->buckets[i].count;
+    return count;
+}
+
 void histogram_deinit(struct histogram *histogram)
 {
     free(histogram->buckets);

@@ -26,4 +26,7 @@ void histogram_merge(struct histogram *into, const struct histogram *from);
 /* By nearest rank, for a percentile from 0 to 100. There must be samples. */
 int64_t histogram_percentile(const struct histogram *histogram, double percentile);
 
+/* The samples up to the end of the bucket that `value` is in. More samples never lower it. */
+uint64_t histogram_count_up_to(const struct histogram *histogram, int64_t value);
+
 void histogram_deinit(struct histogram *histogram);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -62,4 +63,16 @@ bool timestamp_parse(const char *text, int64_t *time_ns)
         return false;
     *time_ns += seconds * SECOND;
     return true;
+}
+
+struct short_text timestamp_text(int64_t time_ns)
+{
+    struct short_text text;
+    struct tm parts;
+    int64_t part_ns = (time_ns % SECOND + SECOND) % SECOND;
+    gmtime_r(&(time_t){(time_ns - part_ns) / SECOND}, &parts);
+    size_t length = strftime(text.text, sizeof(text.text), "%Y-%m-%dT%T", &parts);
+    snprintf(text.text + length, sizeof(text.text) - length, ".%03dZ",
+             (int)(part_ns / MILLISECOND));
+    return text;
 }

@@ -15,7 +15,7 @@ static json_t *params_of(const struct options *options)
     return json_pack("{sO so* so sf si}", "command", options->paths, "call",
                      json_string_nocheck(options->call), "proxy", proxy, "patience_ms",
                      to_milliseconds(patience_ns), "at_once",
-                     json_object_get(options->given, "--jobs") ? (int)options->jobs : APP_LIMIT);
+                     options_has(options, "--jobs") ? (int)options->jobs : APP_LIMIT);
 }
 
 /* Returns the battery's result as a scenario's. */

@@ -76,9 +76,8 @@ static json_t *advice_on(const struct checker *checker, const struct rig *rig,
 {
     const struct usual_traffic *traffic = &checker->options->traffic;
     double rate = traffic->rate > 0 ? traffic->rate : rig_peak_rate(rig, dependency);
-    uint32_t replicas = json_object_get(checker->options->given, "--replicas")
-                            ? traffic->replicas
-                            : dependency->config.replicas;
+    uint32_t replicas = options_has(checker->options, "--replicas") ? traffic->replicas
+                                                                    : dependency->config.replicas;
     json_t *findings = json_array();
     if (dependency->config.has_engine) {
         advise_on_engine(&dependency->config.engine, rate / replicas, findings);

@@ -24,7 +24,7 @@ struct command {
 };
 
 extern const struct command command_run, command_sim, command_tune, command_check, command_replay,
-    command_audit, command_serve, command_ctl, command_report, command_init;
+    command_audit, command_serve, command_drill, command_ctl, command_report, command_init;
 
 /* Prints the error, and returns the exit status that it calls for. */
 int command_fail(const struct error *error);

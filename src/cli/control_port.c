@@ -31,7 +31,7 @@ static bool choose_address(const struct options *options, struct address *addres
     }
     if (flags->host && !live_resolve_now(flags->host, address))
         error_set(error, ERROR_INPUT, "-host: \"%s\" has no address", flags->host);
-    address->port = json_object_get(options->given, "-port") ? flags->port : DEFAULT_ADMIN_PORT;
+    address->port = options_has(options, "-port") ? flags->port : DEFAULT_ADMIN_PORT;
     return !error_is_set(error);
 }
 
@@ -75,21 +75,15 @@ static bool load_config(struct admin *admin, const char *path, struct error *err
     return !error_is_set(error);
 }
 
-static void on_change(void *console, const char *text)
-{
-    console_say(console, "%s", text);
-}
-
-struct admin *control_port_open(const struct options *options, struct console *console,
-                                struct rig *rig, struct error *error)
+struct admin *control_port_open(const struct options *options, struct rig *rig,
+                                struct script *drill, const char *scenario, struct error *error)
 {
     const struct toxiproxy_flags *flags = &options->toxiproxy;
     struct admin_options wanted = {
         .token = control_token(),
-        .has_metrics = flags->has_proxy_metrics || flags->has_runtime_metrics,
         .has_proxy_metrics = flags->has_proxy_metrics,
-        .on_change = on_change,
-        .context = console,
+        .drill = drill,
+        .scenario = scenario,
     };
     if (!choose_address(options, &wanted.address, error))
         return NULL;
@@ -104,7 +98,7 @@ struct admin *control_port_open(const struct options *options, struct console *c
         admin_free(admin);
         return NULL;
     }
-    if (!address_is_loopback(&wanted.address))
+    if (!address_is_loopback(&wanted.address) && !drill)
         warn("the control port is open beyond loopback",
              "Toxiproxy's routes have no authentication, so whoever reaches it can make proxies to "
              "anything that this machine reaches");

@@ -1,16 +1,15 @@
-/* The control port of `serve`, as its flags and its environment ask for it. */
+/* The control port of `serve` and `drill`, as its flags and its environment ask for it. */
 #pragma once
 
 #include "admin/admin.h"
 #include "cli/options.h"
-#include "report/console.h"
 
 #define TOKEN_VARIABLE "SQUALL_TOKEN"
 #define DEFAULT_ADMIN_PORT 8474
 
 /* Loads Toxiproxy's config too. Returns NULL after an error. */
-struct admin *control_port_open(const struct options *options, struct console *console,
-                                struct rig *rig, struct error *error);
+struct admin *control_port_open(const struct options *options, struct rig *rig,
+                                struct script *drill, const char *scenario, struct error *error);
 
 /* NULL if there is none. */
 const char *control_token(void);

@@ -43,6 +43,46 @@ static json_t *heal(const struct options *options, const struct page *page, stru
     return answer;
 }
 
+static json_t *next(const struct options *options, const struct page *page, struct error *error)
+{
+    json_t *answer = call(options, "POST", "/v1/next", NULL, error);
+    page_say(page, "Went on from: %s", text_at(answer, "text"));
+    return answer;
+}
+
+static json_t *note(const struct options *options, const struct page *page, struct error *error)
+{
+    struct buffer text = {0};
+    for (size_t i = 1; options_path(options, i); i++)
+        buffer_format(&text, "%s%s", i > 1 ? " " : "", options_path(options, i));
+    json_t *mark = call(options, "POST", "/v1/notes",
+                        json_pack("{so}", "text", result_text(buffer_slice(&text))), error);
+    page_say(page, "Noted at %s.", time_at(mark, "at_ms").text);
+    buffer_deinit(&text);
+    return mark;
+}
+
+static json_t *halt(const struct options *options, const struct page *page, const char *path,
+                    const char *sequel, struct error *error)
+{
+    json_t *answer = call(options, "POST", path, NULL, error);
+    double stopped = number_at(answer, "stopped");
+    page_say(page, "Stopped %.0f fault%s%s. %s", stopped, plural(stopped),
+             flag_at(answer, "aborted") ? ", and aborted the scenario" : "", sequel);
+    return answer;
+}
+
+static json_t *stop(const struct options *options, const struct page *page, struct error *error)
+{
+    return halt(options, page, "/v1/stop",
+                "Unless it has --once, the proxy serves on until `squall ctl exit`.", error);
+}
+
+static json_t *leave(const struct options *options, const struct page *page, struct error *error)
+{
+    return halt(options, page, "/v1/exit", "The proxy is draining, and will exit.", error);
+}
+
 static const struct verb {
     const char *usage;
     size_t least, most; /* Arguments. */
@@ -51,9 +91,14 @@ static const struct verb {
     {"status", 0, 0, status},
     {"inject DEPENDENCY SPEC, with no spaces in the spec", 2, 2, inject},
     {"heal [DEPENDENCY]", 0, 1, heal},
+    {"next", 0, 0, next},
+    {"note TEXT", 1, SIZE_MAX, note},
+    {"stop", 0, 0, stop},
+    {"exit", 0, 0, leave},
 };
 
-static const char *const verb_names[] = {"status", "inject", "heal", NULL};
+static const char *const verb_names[] = {"status", "inject", "heal", "next",
+                                         "note",   "stop",   "exit", NULL};
 
 static const struct verb *find_verb(const struct options *options, struct error *error)
 {
@@ -62,7 +107,8 @@ static const struct verb *find_verb(const struct options *options, struct error 
     size_t count = json_array_size(options->paths) - 1;
     if (index < 0)
         error_set(error, ERROR_INPUT, "ctl needs a verb; %s",
-                  name.data ? suggest(name, verb_names).text : "they are status, inject and heal");
+                  name.data ? suggest(name, verb_names).text
+                            : "they are status, inject, heal, next, note, stop and exit");
     else if (count < verbs[index].least || count > verbs[index].most)
         error_set(error, ERROR_INPUT, "write squall ctl %s", verbs[index].usage);
     else
@@ -89,11 +135,16 @@ static int ctl(struct options *options)
 
 const struct command command_ctl = {
     .name = "ctl",
-    .arguments = "status [FLAGS]\n       squall ctl inject DEPENDENCY SPEC [FLAGS]\n"
-                 "       squall ctl heal [DEPENDENCY] [FLAGS]",
-    .summary = "Shows and changes the faults of a running `serve`",
+    .arguments =
+        "status [FLAGS]\n       squall ctl inject DEPENDENCY SPEC [FLAGS]\n"
+        "       squall ctl heal [DEPENDENCY] [FLAGS]\n       squall ctl note TEXT [FLAGS]\n"
+        "       squall ctl next|stop|exit [FLAGS]",
+    .summary = "Shows and controls a running `serve` or `drill`",
     .help =
         "A SPEC is as for `serve --fault`. The fault lasts ten minutes, unless it has a duration.\n"
+        "`next` goes past a drill's pause. `stop` ends every fault and the drill's scenario at "
+        "once,\n"
+        "and leaves the proxy serving. `exit` does the same, then drains and ends the proxy.\n"
         "If the server has SQUALL_TOKEN set, set the same here.\n\n"
         "  squall ctl inject payments status=503,chance=30%,duration=1m\n"
         "  squall ctl heal\n",

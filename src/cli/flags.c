@@ -84,7 +84,10 @@ static void read_output(const struct flag_value *value, enum output output)
     for (enum output other = 0; other < OUTPUT_COUNT; other++)
         if (value->options->outputs[other] && !strcmp(value->options->outputs[other], value->text))
             setting_fail(value->setting, "another report goes to %s already", value->text);
-    if (slice_matches(slice_of(extension), SLICE(".lua")) || properties_is_path(value->text))
+    bool is_lua = slice_matches(slice_of(extension), SLICE(".lua"));
+    if (output == OUTPUT_EXPORT && !is_lua && strcmp(value->text, "-") != 0)
+        setting_expected(value->setting, "a path that ends in .lua");
+    else if (output != OUTPUT_EXPORT && (is_lua || properties_is_path(value->text)))
         setting_fail(value->setting, "it takes a path to write to, and %s looks like a %s",
                      value->text, properties_is_path(value->text) ? "config" : "scenario");
     value->options->outputs[output] = value->text;
@@ -103,6 +106,21 @@ static void read_junit(const struct flag_value *value)
 static void read_markdown(const struct flag_value *value)
 {
     read_output(value, OUTPUT_MARKDOWN);
+}
+
+static void read_html(const struct flag_value *value)
+{
+    read_output(value, OUTPUT_HTML);
+}
+
+static void read_export(const struct flag_value *value)
+{
+    read_output(value, OUTPUT_EXPORT);
+}
+
+static void read_log(const struct flag_value *value)
+{
+    read_output(value, OUTPUT_LOG);
 }
 
 static void read_quiet(const struct flag_value *value)
@@ -179,7 +197,7 @@ static void read_proxy_metrics(const struct flag_value *value)
 
 static void read_runtime_metrics(const struct flag_value *value)
 {
-    value->options->toxiproxy.has_runtime_metrics = read_go_switch(value);
+    read_go_switch(value);
 }
 
 static void read_version(const struct flag_value *value)
@@ -339,6 +357,8 @@ static const struct flag flags[] = {
     {"--json", "PATH", read_json, false, "Writes the full result; a PATH of - is standard output"},
     {"--junit", "PATH", read_junit, false, "Writes JUnit XML"},
     {"--markdown", "PATH", read_markdown, false, "Writes a summary for a CI job"},
+    {"--html", "PATH", read_html, false, "Writes a report with charts, as one file"},
+    {"--log", "PATH", read_log, false, "Appends events as JSON Lines, as they happen"},
     {"--quiet", NULL, read_quiet, true, "Prints only problems and totals"},
 
     {"--listen", "ADDR", read_listen, false,
@@ -353,6 +373,12 @@ static const struct flag flags[] = {
      "Trusts this CA for an https:// upstream, in place of the system's"},
     {"--insecure", NULL, read_insecure, true, "Accepts any certificate of an https:// upstream"},
 
+    {"--yes", NULL, NULL, true, "Goes past each pause without waiting"},
+    {"--once", NULL, NULL, true, "Drains and exits when the scenario is over"},
+    {"--dry-run", NULL, NULL, true, "Counts what each fault would hit, and harms nothing"},
+    {"--export", "FILE.lua", read_export, false,
+     "Writes what happened as a scenario for run and sim"},
+
     {"-host", "HOST", read_host, true, "Toxiproxy's: the control port's host"},
     {"-port", "N", read_port, true, "Toxiproxy's: the control port"},
     {"-config", "FILE", read_config, true, "Toxiproxy's: a JSON list of proxies to start with"},
@@ -360,7 +386,7 @@ static const struct flag flags[] = {
     {"-proxy-metrics", NULL, read_proxy_metrics, true,
      "Toxiproxy's: counts each proxy's bytes at /metrics"},
     {"-runtime-metrics", NULL, read_runtime_metrics, true,
-     "Toxiproxy's: turns /metrics on, but adds nothing to it"},
+     "Toxiproxy's: accepted, though there is no Go runtime to report on"},
     {"-version", NULL, read_version, true,
      "Toxiproxy's: prints the version that Squall stands in for"},
 
@@ -406,6 +432,7 @@ void flag_apply(const struct flag *flag, struct options *options, const char *te
     struct setting root = setting_root(NULL, error);
     struct flag_value value = {options, text, setting_at(&root, flag->name)};
     value.setting.json = setting_from_text(slice_of(text));
-    flag->read(&value);
+    if (flag->read)
+        flag->read(&value);
     json_decref(value.setting.json);
 }

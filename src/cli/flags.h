@@ -8,7 +8,7 @@ struct flag_value;
 struct flag {
     const char *name;
     const char *value; /* What to call it in the help; NULL if there is none. */
-    void (*read)(const struct flag_value *value);
+    void (*read)(const struct flag_value *value); /* NULL if it only has to be given. */
     bool repeats;
     const char *help;
 };

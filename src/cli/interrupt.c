@@ -1,5 +1,6 @@
 #include "cli/interrupt.h"
 
+#include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,10 +20,37 @@ static void on_signal(int number)
     }
 }
 
-void interrupt_catch(void)
+static void catch_with(void (*handler)(int))
 {
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+}
+
+void interrupt_catch(void)
+{
+    catch_with(on_signal);
+}
+
+static atomic_int noted_signal;
+
+static void note_signal(int number)
+{
+    if (number != SIGTSTP && noted_signal != SIGTERM)
+        noted_signal = number;
+}
+
+void interrupt_defer(void)
+{
+    catch_with(note_signal);
+    /* Caught and not ignored, so that apps do not inherit it. */
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGHUP, &action, NULL);
+    sigaction(SIGTSTP, &action, NULL);
+}
+
+int interrupt_take(void)
+{
+    return atomic_exchange(&noted_signal, 0);
 }

@@ -5,8 +5,8 @@
 #include "net/live.h"
 
 static const struct command *const commands[] = {
-    &command_run,   &command_sim,   &command_tune, &command_check,  &command_replay,
-    &command_audit, &command_serve, &command_ctl,  &command_report, &command_init,
+    &command_run,   &command_sim,   &command_tune, &command_check,  &command_replay, &command_audit,
+    &command_serve, &command_drill, &command_ctl,  &command_report, &command_init,
 };
 
 static void print_overview(FILE *stream)

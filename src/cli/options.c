@@ -47,7 +47,7 @@ static int read_flag(struct options *options, char **arguments, struct error *er
                   flag->value);
     else if (!flag->value && value && flag->name[1] == '-')
         error_set(error, ERROR_INPUT, "%s takes no value", flag->name);
-    else if (json_object_get(options->given, flag->name) && !flag->repeats)
+    else if (options_has(options, flag->name) && !flag->repeats)
         error_set(error, ERROR_INPUT, "%s is given twice", flag->name);
     else
         flag_apply(flag, options, value, error);
@@ -99,7 +99,7 @@ bool options_refuse(const struct options *options, const char *const *flags, con
                     struct error *error)
 {
     for (; *flags; flags++)
-        if (json_object_get(options->given, *flags))
+        if (options_has(options, *flags))
             error_set(error, ERROR_INPUT, "%s %s", *flags, why);
     return !error_is_set(error);
 }

@@ -9,11 +9,11 @@
 #include "plan/call_log.h"
 #include "sim/battery.h"
 
-enum output { OUTPUT_JSON, OUTPUT_JUNIT, OUTPUT_MARKDOWN };
-#define OUTPUT_COUNT (OUTPUT_MARKDOWN + 1)
+enum output { OUTPUT_JSON, OUTPUT_JUNIT, OUTPUT_MARKDOWN, OUTPUT_HTML, OUTPUT_EXPORT, OUTPUT_LOG };
+#define OUTPUT_COUNT (OUTPUT_LOG + 1)
 
 #define SPRING_FLAGS "--instance", "--profile", "--library-version"
-#define REPORT_FLAGS "--json", "--junit", "--markdown", "--quiet"
+#define REPORT_FLAGS "--json", "--junit", "--markdown", "--html", "--quiet"
 
 struct command;
 
@@ -21,7 +21,6 @@ struct toxiproxy_flags {
     const char *host;
     uint16_t port;
     bool has_proxy_metrics;
-    bool has_runtime_metrics;
     bool wants_version;
 };
 
@@ -83,6 +82,11 @@ json_t *options_upstream_tls(const struct options *options);
 
 /* Writes a line for each flag that the command takes. */
 void options_help(const struct command *command, FILE *stream);
+
+static inline bool options_has(const struct options *options, const char *flag)
+{
+    return json_object_get(options->given, flag) != NULL;
+}
 
 static inline const char *options_path(const struct options *options, size_t index)
 {

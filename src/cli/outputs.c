@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "plan/result.h"
+#include "report/export.h"
 #include "report/report.h"
 #include "report/text.h"
 
@@ -13,6 +14,7 @@ static void (*const writers[OUTPUT_COUNT])(const json_t *result, struct buffer *
     [OUTPUT_JSON] = report_json,
     [OUTPUT_JUNIT] = report_junit,
     [OUTPUT_MARKDOWN] = report_markdown,
+    [OUTPUT_HTML] = report_html,
 };
 
 static bool is_standard_output(const char *path)
@@ -43,13 +45,26 @@ static bool is_input(const struct options *options, const char *path)
     return is_same_file(path, options->config);
 }
 
+/* Someone's own scenario is not to be lost to a slip of the hand. */
+static void refuse_foreign_scenario(const char *path, struct error *error)
+{
+    struct buffer old = {0};
+    struct stat status;
+    if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+        file_read(path, SOURCE_LIMIT, &old, error) && old.length &&
+        !slice_starts_with(buffer_slice(&old), SLICE(EXPORT_HEADING)))
+        error_set(error, ERROR_INPUT, "--export: %s exists, and is not an earlier export", path);
+    buffer_deinit(&old);
+}
+
 bool outputs_prepare(const struct options *options, struct error *error)
 {
     for (enum output output = 0; output < OUTPUT_COUNT; output++)
         if (is_input(options, options->outputs[output]))
             error_set(error, ERROR_INPUT, "%s is an input too, so no report may go there",
                       options->outputs[output]);
-    for (enum output output = 0; output < OUTPUT_COUNT && !error_is_set(error); output++)
+    refuse_foreign_scenario(options->outputs[OUTPUT_EXPORT], error);
+    for (enum output output = 0; output < OUTPUT_LOG && !error_is_set(error); output++)
         if (options->outputs[output] && !is_standard_output(options->outputs[output]))
             file_write(options->outputs[output], SLICE(""), error);
     return !error_is_set(error);
@@ -62,21 +77,40 @@ json_t *outputs_new_result(const struct options *options)
                      options->seeds ? json_integer((json_int_t)options->seeds) : NULL);
 }
 
+void outputs_put(const struct options *options, enum output output, struct slice text,
+                 struct error *error)
+{
+    if (!is_standard_output(options->outputs[output]))
+        file_write(options->outputs[output], text, error);
+    else if (fwrite(text.data, 1, text.length, stdout) != text.length || fflush(stdout) != 0)
+        error_set(error, ERROR_INPUT, "cannot write to standard output: %s", strerror(errno));
+}
+
+void outputs_render(const struct options *options, const json_t *result, bool only_files,
+                    struct error *error)
+{
+    for (enum output output = 0; output < OUTPUT_COUNT; output++) {
+        struct buffer text = {0};
+        if (!writers[output] || !outputs_wants(options, output, only_files))
+            continue;
+        writers[output](result, &text);
+        outputs_put(options, output, buffer_slice(&text), error);
+        buffer_deinit(&text);
+    }
+}
+
+bool outputs_wants(const struct options *options, enum output output, bool only_files)
+{
+    struct stat status;
+    const char *path = options->outputs[output];
+    return path && (!only_files || (!is_standard_output(path) &&
+                                    (stat(path, &status) != 0 || S_ISREG(status.st_mode))));
+}
+
 int outputs_write(const struct options *options, const json_t *result, int status)
 {
     struct error error = {0};
-    for (enum output output = 0; output < OUTPUT_COUNT; output++) {
-        const char *path = options->outputs[output];
-        struct buffer text = {0};
-        if (!path)
-            continue;
-        writers[output](result, &text);
-        if (!is_standard_output(path))
-            file_write(path, buffer_slice(&text), &error);
-        else if (fwrite(text.data, 1, text.length, stdout) != text.length || fflush(stdout) != 0)
-            error_set(&error, ERROR_INPUT, "cannot write to standard output: %s", strerror(errno));
-        buffer_deinit(&text);
-    }
+    outputs_render(options, result, false, &error);
     return error_is_set(&error) ? command_fail(&error) : status;
 }
 

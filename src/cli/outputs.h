@@ -17,6 +17,13 @@ json_t *outputs_new_result(const struct options *options);
 /* Writes every report that it can. Returns `status`, or a worse one if a report was lost. */
 int outputs_write(const struct options *options, const json_t *result, int status);
 
+/* Its parts. `only_files` leaves out what could block, or be written only once, such as a pipe. */
+void outputs_render(const struct options *options, const json_t *result, bool only_files,
+                    struct error *error);
+bool outputs_wants(const struct options *options, enum output output, bool only_files);
+void outputs_put(const struct options *options, enum output output, struct slice text,
+                 struct error *error);
+
 /* Shows a result that has no scenarios, writes its reports, and frees it. */
 int outputs_finish(const struct options *options, json_t *result, int status);
 

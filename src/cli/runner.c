@@ -60,7 +60,8 @@ static json_t *repeat_command(const struct options *options, const struct suite_
         buffer_append(&command, name[0] == '-' ? SLICE(" --filter=") : SLICE(" --filter "));
         text_append_shell_word(&command, name);
     }
-    buffer_format(&command, " --seed %" PRIu64, seed);
+    buffer_format(&command, " --seed %" PRIu64 "%s", seed,
+                  options_has(options, "--dry-run") ? " --dry-run" : "");
     if (options->time_limit) {
         buffer_append(&command, SLICE(" --time-limit "));
         text_append_shell_word(&command, options->time_limit);
@@ -70,6 +71,17 @@ static json_t *repeat_command(const struct options *options, const struct suite_
     json_t *text = result_text(buffer_slice(&command));
     buffer_deinit(&command);
     return text;
+}
+
+void runner_identify(const struct suite *suite, const struct suite_entry *entry, json_t *result)
+{
+    /* A scenario whose top level failed never learnt its own name. */
+    json_object_set_new(result, "file", result_text(slice_of(entry->file->path)));
+    json_object_update(result, (json_t *)entry->scenario);
+    json_object_update_missing_new(result,
+                                   json_pack("{sI}", "seed", (json_int_t)suite->options->seed));
+    uint64_t seed = (uint64_t)json_integer_value(json_object_get(result, "seed"));
+    json_object_set_new(result, "repeat", repeat_command(suite->options, entry, seed));
 }
 
 static void run_all(const struct suite *suite, scenario_runner *run, struct console *console,
@@ -83,13 +95,7 @@ static void run_all(const struct suite *suite, scenario_runner *run, struct cons
         if (entry.file != announced)
             console_say(console, "%s", (announced = entry.file)->path);
         json_t *result = run(suite, &entry, console);
-        /* A scenario whose top level failed never learnt its own name. */
-        json_object_set_new(result, "file", result_text(slice_of(entry.file->path)));
-        json_object_update(result, (json_t *)entry.scenario);
-        json_object_update_missing_new(result,
-                                       json_pack("{sI}", "seed", (json_int_t)suite->options->seed));
-        uint64_t seed = (uint64_t)json_integer_value(json_object_get(result, "seed"));
-        json_object_set_new(result, "repeat", repeat_command(suite->options, &entry, seed));
+        runner_identify(suite, &entry, result);
         console_scenario(console, result);
         is_interrupted = verdict_of(result) == VERDICT_INTERRUPTED;
         json_array_append_new(results, result);

@@ -10,6 +10,9 @@ typedef json_t *scenario_runner(const struct suite *suite, const struct suite_en
 
 int runner_main(const struct options *options, scenario_runner *run);
 
+/* Adds the scenario's name and place to its result, and the command that repeats it. */
+void runner_identify(const struct suite *suite, const struct suite_entry *entry, json_t *result);
+
 /* The exit status that a list of scenarios' results calls for. */
 int runner_status(const json_t *scenarios);
 

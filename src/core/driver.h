@@ -59,6 +59,7 @@ struct listener {
     void (*disconnect)(struct listener *listener, enum disconnect how);
     /* Cancels its calls and frees it. */
     void (*close)(struct listener *listener);
+    bool (*has_connections)(struct listener *listener); /* Only a live one has this. */
 };
 
 enum link_state { LINK_CONNECTING, LINK_IDLE, LINK_BUSY, LINK_BROKEN };

@@ -126,7 +126,12 @@ struct stage *engine_new(const struct engine_config *config, const struct engine
 
     wrap_in_fallbacks(engine, config, wiring);
     wrap_in_keys(engine, &config->idempotency, wiring);
-    wrap(engine, front_stage_new(runtime, config->timeout.total_ns,
-                                 engine->guard ? engine->guard->breaker : NULL, outermost(engine)));
+    wrap(engine,
+         front_stage_new(runtime, config->timeout.total_ns, engine->guard, outermost(engine)));
     return &engine->stage;
+}
+
+struct guard *engine_guard(struct stage *engine)
+{
+    return engine_of(engine)->guard;
 }

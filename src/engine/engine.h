@@ -42,3 +42,6 @@ struct engine_wiring {
 
 /* `config` and all that `wiring` points to must outlive the stage. */
 struct stage *engine_new(const struct engine_config *config, const struct engine_wiring *wiring);
+
+/* NULL if it has no breaker. */
+struct guard *engine_guard(struct stage *engine);

@@ -11,7 +11,7 @@ struct front_stage {
     struct stage stage;
     struct runtime *runtime;
     int64_t total_ns;
-    const struct breaker *breaker;
+    const struct guard *guard;
     struct stage *next;
     struct head_memo marked;
 };
@@ -47,11 +47,11 @@ static void mark(struct front_stage *stage, struct head **answer, const struct f
 
 static void answer_failure(struct request *request, struct failure failure)
 {
-    const struct breaker *breaker = request->stage->breaker;
+    const struct guard *guard = request->stage->guard;
     struct flight *flight = port_flight(request->relay.caller);
     flight->is_rejected = failure.kind == FAILURE_REJECTED;
     struct whole problem = problem_from_failure(
-        failure, breaker ? breaker->open_until_ns - relay_now(&request->relay) : 0);
+        failure, guard ? guard->breaker->open_until_ns - relay_now(&request->relay) : 0);
     mark(request->stage, &problem.head, flight);
     port_answer(&request->relay.caller, problem);
 }
@@ -99,11 +99,11 @@ static void front_stage_free(struct stage *stage)
     free(front);
 }
 
-struct stage *front_stage_new(struct runtime *runtime, int64_t total_ns,
-                              const struct breaker *breaker, struct stage *next)
+struct stage *front_stage_new(struct runtime *runtime, int64_t total_ns, const struct guard *guard,
+                              struct stage *next)
 {
     struct front_stage *stage = NEW(struct front_stage);
     *stage = (struct front_stage){
-        {.accept = front_accept, .free = front_stage_free}, runtime, total_ns, breaker, next, {0}};
+        {.accept = front_accept, .free = front_stage_free}, runtime, total_ns, guard, next, {0}};
     return &stage->stage;
 }

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "core/call.h"
-#include "engine/breaker.h"
+#include "engine/guard.h"
 
-/* `breaker` may be NULL. It gives the Retry-After of a rejection. */
-struct stage *front_stage_new(struct runtime *runtime, int64_t total_ns,
-                              const struct breaker *breaker, struct stage *next);
+/* `guard` may be NULL. It gives the Retry-After of a rejection. */
+struct stage *front_stage_new(struct runtime *runtime, int64_t total_ns, const struct guard *guard,
+                              struct stage *next);

@@ -10,6 +10,7 @@ struct guarded_call {
     struct list node; /* While it is held. */
     struct guard *guard;
     struct breaker_ticket ticket;
+    uint64_t life; /* Of the breaker that gave the ticket. */
     int status;
     bool is_settled; /* Or it has no ticket yet. */
 };
@@ -36,6 +37,7 @@ static void let_through(struct guarded_call *call)
 {
     port_flight(call->relay.caller)->is_probe = call->ticket.is_probe;
     call->is_settled = false;
+    call->life = call->guard->life;
     relay_wake_at(&call->relay, call->ticket.deadline_ns);
     relay_open(&call->relay, call->guard->next);
 }
@@ -93,7 +95,7 @@ static enum breaker_result judge_failure(const struct breaker_config *config,
 static void settle(struct guarded_call *call, enum breaker_result result)
 {
     struct breaker *breaker = call->guard->breaker;
-    if (!call->is_settled)
+    if (!call->is_settled && call->life == call->guard->life)
         breaker->methods->settle(breaker, relay_now(&call->relay), &call->ticket, result);
     call->is_settled = true;
     if (!list_is_empty(&call->guard->held))
@@ -195,6 +197,22 @@ static struct breaker *breaker_new(const struct breaker_config *config, uint64_t
     }
 }
 
+static void start_breaker(struct guard *guard)
+{
+    guard->breaker = breaker_new(guard->config, guard->key);
+    guard->breaker->on_transition = on_transition;
+    guard->breaker->context = guard;
+    guard->life++;
+}
+
+void guard_restart(struct guard *guard, const char *reason)
+{
+    if (guard->breaker->state != BREAKER_CLOSED)
+        breaker_enter(guard->breaker, BREAKER_CLOSED, task_now(&guard->tick), "%s", reason);
+    free(guard->breaker);
+    start_breaker(guard);
+}
+
 struct guard *guard_new(struct runtime *runtime, const struct breaker_config *config, uint64_t key,
                         struct stage *next)
 {
@@ -202,9 +220,8 @@ struct guard *guard_new(struct runtime *runtime, const struct breaker_config *co
     guard->stage = (struct stage){.accept = guard_accept, .free = guard_free};
     guard->next = next;
     guard->config = config;
-    guard->breaker = breaker_new(config, key);
-    guard->breaker->on_transition = on_transition;
-    guard->breaker->context = guard;
+    guard->key = key;
+    start_breaker(guard);
     list_init(&guard->held);
     task_init(&guard->tick, runtime, on_tick);
     signal_init(&guard->changed);

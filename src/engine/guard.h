@@ -36,7 +36,9 @@ struct guard {
     struct stage stage;
     struct stage *next;
     const struct breaker_config *config;
+    uint64_t key;
     struct breaker *breaker;
+    uint64_t life;    /* Goes up with each new breaker. */
     struct list held; /* In the order in which they came. */
     struct task tick;
     struct timer timer;
@@ -48,3 +50,6 @@ struct guard {
 /* `config` must outlive it. `key` is for the breaker's random draws. */
 struct guard *guard_new(struct runtime *runtime, const struct breaker_config *config, uint64_t key,
                         struct stage *next);
+
+/* Puts a new, closed breaker in the old one's place. Calls in flight count for neither. */
+void guard_restart(struct guard *guard, const char *reason);

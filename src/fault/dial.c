@@ -8,5 +8,6 @@ static void apply_refuse(struct rule *rule, struct port *port)
     rule_abort(&port, FAILURE_REFUSED, "the connection was refused");
 }
 
-const struct fault_kind fault_refuse = {FAULT_AT_DIAL, LISTENER_REFUSE, apply_refuse};
-const struct fault_kind fault_connect_timeout = {FAULT_AT_DIAL, LISTENER_STALL, rule_stall};
+const struct fault_kind fault_refuse = {FAULT_AT_DIAL, LISTENER_REFUSE, .apply = apply_refuse};
+const struct fault_kind fault_connect_timeout = {FAULT_AT_DIAL, LISTENER_STALL,
+                                                 .apply = rule_stall};

@@ -7,9 +7,8 @@ static void pass(struct fault_set *set, enum fault_point point, uint64_t after, 
 {
     LIST_EACH (node, &set->live) {
         struct rule *rule = CONTAINER_OF(node, struct rule, node);
-        const struct fault_kind *kind = rule->config.fault.kind;
-        if (rule->number > after && kind->point == point && rule_picks(rule, port->call)) {
-            kind->apply(rule, port);
+        if (rule->number > after && rule->point == point && rule_picks(rule, port->call)) {
+            rule->config.fault.kind->apply(rule, port);
             return;
         }
     }
@@ -34,7 +33,7 @@ static void entry_accept(struct stage *stage, struct port *port)
 static void rest_accept(struct stage *stage, struct port *port)
 {
     struct rule *rule = CONTAINER_OF(stage, struct rule, rest);
-    pass(rule->set, rule->config.fault.kind->point, rule->number, port);
+    pass(rule->set, rule->point, rule->number, port);
 }
 
 void fault_set_init(struct fault_set *set, const struct fault_wiring *wiring)
@@ -83,6 +82,7 @@ void rule_stop(struct rule *rule, int64_t at_ns)
 static void follow_schedule(struct rule *rule, int64_t now_ns)
 {
     if (now_ns >= rule->ends_ns) {
+        rule->was_cut_short = rule->config.has_imposed_end;
         rule_stop(rule, rule->ends_ns);
         return;
     }
@@ -107,7 +107,10 @@ struct rule *fault_set_inject(struct fault_set *set, struct rule_config *config,
     const struct fault_when *when = &rule->config.when;
     rule->starts_ns = at_ns + when->after_ns;
     rule->ends_ns = when->duration_ns ? rule->starts_ns + when->duration_ns : NEVER;
-    rule->counts_hits = set->wiring.sees_dials || rule->config.fault.kind->point != FAULT_AT_DIAL;
+    /* A dry run closes no connections, so it counts the calls that would have needed a new one. */
+    bool is_moved = set->wiring.is_dry && rule->config.fault.disconnect != DISCONNECT_NONE;
+    rule->point = is_moved ? FAULT_AT_REQUEST : rule->config.fault.kind->point;
+    rule->counts_hits = set->wiring.sees_dials || rule->point != FAULT_AT_DIAL;
     signal_init(&rule->ended);
     task_init(&rule->task, set->wiring.runtime, on_timer);
 
@@ -115,7 +118,9 @@ struct rule *fault_set_inject(struct fault_set *set, struct rule_config *config,
         array_reserve(set->rules, set->rule_count + 1, &set->capacity, sizeof(struct rule *));
     set->rules[set->rule_count++] = rule;
     rule->number = set->rule_count;
-    if (set->wiring.toxics && fault_as_toxic(&rule->config.fault, &rule->toxic)) {
+    if (set->wiring.toxics && rule->point == FAULT_AT_REQUEST) {
+        if (set->wiring.is_dry || !fault_as_toxic(&rule->config.fault, &rule->toxic))
+            rule->toxic = (struct toxic){.kind = &toxic_noop};
         rule->toxic.rule = rule;
         rule->toxic.number = rule->number;
     }

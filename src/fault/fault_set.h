@@ -14,6 +14,7 @@ struct fault_wiring {
     struct stage *next;       /* Takes the requests that no fault ends. */
     struct toxic_set *toxics; /* For raw connections, in place of `next`. */
     bool sees_dials;          /* An engine is in front, and asks before each dial. */
+    bool is_dry;              /* Rules count their hits, and do no harm. */
     /* Told when a rule starts, ends, or turns on or off between bursts. */
     void (*on_change)(void *context, const struct rule *rule, bool was_on);
     void *context;

@@ -47,9 +47,10 @@ uint64_t rule_key(const struct rule *rule, const struct call *call, uint64_t par
                          part);
 }
 
-bool rule_picks(struct rule *rule, const struct call *call)
+static bool would_pick(struct rule *rule, const struct call *call)
 {
     const struct fault_when *when = &rule->config.when;
+    rule->offers += rule->is_on;
     if (!rule->is_on || (when->match && !matches(when->match, call->request)))
         return false;
     uint64_t number = ++rule->matches;
@@ -61,6 +62,15 @@ bool rule_picks(struct rule *rule, const struct call *call)
     if (age_ns < when->ramp_ns)
         chance *= (double)age_ns / (double)when->ramp_ns;
     return chance >= 1 || random_uniform(rule_key(rule, call, DRAW_CHANCE)) < chance;
+}
+
+bool rule_picks(struct rule *rule, const struct call *call)
+{
+    const struct fault_kind *kind = rule->config.fault.kind;
+    if (!would_pick(rule, call) || (kind->spares && kind->spares(rule)))
+        return false;
+    rule->hits += rule->set->wiring.is_dry;
+    return !rule->set->wiring.is_dry;
 }
 
 bool rule_schedule(const struct rule *rule, int64_t now_ns, int64_t *next_ns)

@@ -19,6 +19,7 @@ struct fault_kind {
     enum listener_mode listener_mode; /* What a dial fault does with no engine in front. */
     /* Takes over a call that the rule has picked. It calls `rule_hit` if and when it does harm. */
     void (*apply)(struct rule *rule, struct port *port);
+    bool (*spares)(struct rule *rule); /* Optional. Lets off a call that the rule would pick. */
 };
 
 extern const struct fault_kind fault_status, fault_rate_limit, fault_latency, fault_reset,
@@ -61,10 +62,13 @@ struct fault_when {
 };
 
 struct rule_config {
+    const char *kind_name;
     char *name;
     char *summary; /* As a person would say it, such as "status=503, chance=30%". */
     struct fault fault;
     struct fault_when when;
+    bool is_by_hand;      /* An operator made it, and not a script or a flag. */
+    bool has_imposed_end; /* Its duration is a safety limit that its author did not ask for. */
 };
 
 void rule_config_deinit(struct rule_config *config);
@@ -77,15 +81,18 @@ struct rule {
     struct fault_set *set;
     struct rule_config config;
     uint64_t number; /* From 1, in the order injected. */
+    enum fault_point point;
 
     int64_t starts_ns;
     int64_t ends_ns; /* NEVER until known. */
     bool is_on;
     bool has_ended;
+    bool was_cut_short; /* By an operator, or by its imposed end. */
     struct signal ended;
     struct task task;
     struct timer timer;
 
+    uint64_t offers; /* Calls that reached it while it was on. */
     uint64_t matches;
     uint64_t hits;
     bool counts_hits; /* Not when the kernel turns callers away unseen. */
@@ -96,7 +103,8 @@ struct rule {
     struct toxic toxic; /* What it is on a raw connection. Otherwise it has no kind. */
 };
 
-/* Whether the rule takes this call. Counts it as a match if it is one. */
+/* Whether the rule takes this call. Counts it as a match if it is one. In a dry run it takes
+ * none, and counts a hit for each that it would have. */
 bool rule_picks(struct rule *rule, const struct call *call);
 
 /* A key for one of the rule's draws about this call. */
@@ -104,6 +112,13 @@ uint64_t rule_key(const struct rule *rule, const struct call *call, uint64_t par
 
 /* Whether the schedule has the rule on at `now_ns`, and when that next changes. */
 bool rule_schedule(const struct rule *rule, int64_t now_ns, int64_t *next_ns);
+
+/* Whether it ended by running for its whole duration. */
+static inline bool rule_has_expired(const struct rule *rule)
+{
+    int64_t duration_ns = rule->config.when.duration_ns;
+    return rule->has_ended && duration_ns && rule->ends_ns == rule->starts_ns + duration_ns;
+}
 
 void rule_hit(struct rule *rule, const struct call *call);
 

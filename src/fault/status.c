@@ -7,19 +7,22 @@ static void apply_status(struct rule *rule, struct port *port)
 }
 
 /* A fixed window, which opens with the first request after the last one closed. */
-static void apply_rate_limit(struct rule *rule, struct port *port)
+static bool is_within_quota(struct rule *rule)
 {
     int64_t now_ns = task_now(&rule->task);
     if (now_ns >= rule->window_ends_ns) {
         rule->window_ends_ns = now_ns + rule->config.fault.per_ns;
         rule->used = 0;
     }
-    if (rule->used++ < rule->config.fault.limit)
-        stage_accept(&rule->rest, port);
-    else
-        rule_answer(rule, &port,
-                    problem_new(429, "the quota is used up", rule->window_ends_ns - now_ns));
+    return rule->used++ < rule->config.fault.limit;
+}
+
+static void apply_rate_limit(struct rule *rule, struct port *port)
+{
+    int64_t left_ns = rule->window_ends_ns - task_now(&rule->task);
+    rule_answer(rule, &port, problem_new(429, "the quota is used up", left_ns));
 }
 
 const struct fault_kind fault_status = {.point = FAULT_AT_REQUEST, .apply = apply_status};
-const struct fault_kind fault_rate_limit = {.point = FAULT_AT_REQUEST, .apply = apply_rate_limit};
+const struct fault_kind fault_rate_limit = {
+    .point = FAULT_AT_REQUEST, .apply = apply_rate_limit, .spares = is_within_quota};

@@ -30,6 +30,7 @@ struct logged_transition {
     struct transition transition;
     size_t meter;
     uint32_t replica;
+    enum breaker_state whole_from, whole_to; /* Of all its replicas together. */
 };
 
 struct journal {

@@ -283,6 +283,7 @@ static void entry_accept(struct stage *stage, struct port *port)
 {
     struct meter *meter = CONTAINER_OF(stage, struct meter, entry);
     struct record *record = port_record(port);
+    meter->from_above += record->flight != NULL;
     /* A record with no flight is the request itself, whose maker will want to see how it went. */
     record = record->flight ? record_new_child(record, meter->config.key, runtime_of(meter)->now_ns)
                             : record_retain(record);
@@ -328,15 +329,20 @@ void meter_deinit(struct meter *meter)
     key_set_deinit(&meter->forwarded_keys);
 }
 
-void meter_note_transition(struct meter *meter, uint32_t replica,
-                           const struct transition *transition)
+struct logged_transition meter_note_transition(struct meter *meter, uint32_t replica,
+                                               const struct transition *transition)
 {
-    journal_log(meter->journal,
-                &(struct logged_transition){*transition, meter->config.index, replica});
-    if (!census_apply(&meter->census, transition))
-        return;
-    meter->times_entered[census_state(&meter->census)]++;
-    signal_notify(&meter->state_changed);
+    struct logged_transition entry = {*transition, meter->config.index, replica,
+                                      .whole_from = census_state(&meter->census)};
+    bool has_changed = census_apply(&meter->census, transition);
+    entry.whole_to = census_state(&meter->census);
+    journal_log(meter->journal, &entry);
+    meter->transitions_to[transition->to]++;
+    if (has_changed) {
+        meter->times_entered[entry.whole_to]++;
+        signal_notify(&meter->state_changed);
+    }
+    return entry;
 }
 
 void meter_note_forward(struct meter *meter, const struct call *call)
@@ -415,20 +421,25 @@ struct statistics meter_read_window(struct meter *meter, struct window *window)
     return statistics;
 }
 
+void meter_sum_since(struct meter *meter, int64_t since_ns, struct tally *sum)
+{
+    recent_sum(&meter->recent, since_ns, sum);
+    LIST_EACH (node, &meter->in_flight) {
+        const struct metered_call *call = CONTAINER_OF(node, struct metered_call, node);
+        if (call->record->due_ns > since_ns)
+            break;
+        add_unfinished(sum, call);
+        add_events(sum, call->record->flight);
+    }
+}
+
 struct statistics meter_read_last(struct meter *meter, int64_t span_ns)
 {
     int64_t now_ns = runtime_of(meter)->now_ns, since_ns = now_ns - span_ns;
     struct statistics statistics =
         read_state(meter, journal_on_reaching(meter->journal, GREATER(since_ns, 0)),
                    journal_now(meter->journal, now_ns));
-    recent_sum(&meter->recent, since_ns, &statistics.tally);
-    LIST_EACH (node, &meter->in_flight) {
-        const struct metered_call *call = CONTAINER_OF(node, struct metered_call, node);
-        if (call->record->due_ns > since_ns)
-            break;
-        add_unfinished(&statistics.tally, call);
-        add_events(&statistics.tally, call->record->flight);
-    }
+    meter_sum_since(meter, since_ns, &statistics.tally);
     return statistics;
 }
 

@@ -36,6 +36,7 @@ struct meter {
     struct journal *journal;
     struct meter_config config;
     uint64_t strangers;
+    uint64_t from_above; /* Requests that another dependency passed on. */
     uint64_t errands;
     struct list in_flight; /* The oldest first. */
     size_t in_flight_count;
@@ -46,7 +47,8 @@ struct meter {
     struct real_error real_errors[REAL_ERROR_KINDS];
 
     struct breaker_census census;
-    uint64_t times_entered[3]; /* By the whole, for each state. */
+    uint64_t times_entered[3];  /* By the whole, for each state. */
+    uint64_t transitions_to[3]; /* By any replica. */
     struct signal state_changed;
 };
 
@@ -54,8 +56,8 @@ struct meter {
 void meter_init(struct meter *meter, struct journal *journal, const struct meter_config *config);
 void meter_deinit(struct meter *meter);
 
-void meter_note_transition(struct meter *meter, uint32_t replica,
-                           const struct transition *transition);
+struct logged_transition meter_note_transition(struct meter *meter, uint32_t replica,
+                                               const struct transition *transition);
 void meter_note_forward(struct meter *meter, const struct call *call);
 void meter_note_real_error(struct meter *meter, struct flight *flight, const char *reason,
                            int status);
@@ -82,5 +84,7 @@ struct statistics meter_read_window(struct meter *meter, struct window *window);
 
 /* The requests that ended in the last `span_ns`, and those in flight for all of it. */
 struct statistics meter_read_last(struct meter *meter, int64_t span_ns);
+/* Adds the same requests to `sum`, with no work on the breaker's figures. */
+void meter_sum_since(struct meter *meter, int64_t since_ns, struct tally *sum);
 
 void statistics_deinit(struct statistics *statistics);

@@ -23,6 +23,7 @@ void tally_add(struct tally *tally, const struct landing *landing, bool with_unl
     if (landing->status)
         add_status(tally, (struct status_count){landing->status, 1});
     histogram_add(&tally->latency[landing->outcome], landing->latency_ns);
+    tally->total_latency_ns += (double)landing->latency_ns;
     if (!with_unlagged)
         return;
     histogram_add(&tally->unlagged[landing->outcome], landing->latency_ns - landing->lag_ns);
@@ -32,6 +33,7 @@ void tally_add(struct tally *tally, const struct landing *landing, bool with_unl
 void tally_merge(struct tally *into, const struct tally *from)
 {
     into->started += from->started;
+    into->total_latency_ns += from->total_latency_ns;
     into->held += from->held;
     into->bytes[BYTES_IN] += from->bytes[BYTES_IN];
     into->bytes[BYTES_OUT] += from->bytes[BYTES_OUT];

@@ -22,6 +22,7 @@ struct tally {
     size_t status_count;
     size_t status_capacity;
     struct histogram latency[OUTCOME_COUNT];
+    double total_latency_ns;
     /* The same requests, each less its `lag_ns`, and less its `lost_ns`. Filled only on request. */
     struct histogram unlagged[OUTCOME_COUNT];
     struct histogram unhindered[OUTCOME_COUNT];

@@ -168,6 +168,11 @@ static void disconnect(struct listener *base, enum disconnect how)
         listener_of(base)->kind->disconnect(node, how);
 }
 
+static bool has_connections(struct listener *base)
+{
+    return !list_is_empty(&listener_of(base)->connections);
+}
+
 static void listener_close(struct listener *base)
 {
     struct live_listener *listener = listener_of(base);
@@ -199,8 +204,8 @@ struct listener *live_listen(struct driver *driver, const struct address *addres
         return NULL;
     }
     listener->bound = local_address(listener->descriptor);
-    listener->listener =
-        (struct listener){address_reachable(listener->bound), set_mode, disconnect, listener_close};
+    listener->listener = (struct listener){address_reachable(listener->bound), set_mode, disconnect,
+                                           listener_close, has_connections};
     listener->transport = *transport;
     listener->kind = transport->is_raw ? &tcp_server : &http_server;
     listener->stage = stage;

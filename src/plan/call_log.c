@@ -314,13 +314,7 @@ bool call_log_read(struct call_log *log, const char *path, const struct log_form
 
 json_t *call_log_time(const struct call_log *log, int64_t at_ns)
 {
-    if (!log->has_dates)
-        return NULL;
-    struct tm parts;
-    char text[32];
-    strftime(text, sizeof(text), "%Y-%m-%dT%T",
-             gmtime_r(&(time_t){log->origin_s + at_ns / SECOND}, &parts));
-    return json_sprintf("%s.%03dZ", text, (int)(at_ns % SECOND / MILLISECOND));
+    return log->has_dates ? json_string(timestamp_text(log->origin_s * SECOND + at_ns).text) : NULL;
 }
 
 json_t *call_log_doubts(const struct call_log *log)

@@ -1,17 +1,14 @@
 #include "plan/dependency.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/client.h"
 #include "core/forward.h"
+#include "plan/dependency_faults.h"
 #include "plan/dependency_tls.h"
-#include "plan/fault_config.h"
-
-static uint32_t engine_count(const struct dependency *dependency)
-{
-    return dependency->replicas ? dependency->config.replicas : 0;
-}
+#include "plan/result.h"
 
 static void on_forward(void *context, const struct call *call)
 {
@@ -30,26 +27,16 @@ static void on_transition(void *context, const struct transition *transition)
 {
     struct replica *replica = context;
     struct dependency *dependency = replica->dependency;
-    meter_note_transition(&dependency->meter, (uint32_t)(replica - dependency->replicas),
-                          transition);
-}
-
-/* A fault of lookups or dials would never be met by a caller with a warm pool. */
-static void on_rule_change(void *context, const struct rule *rule, bool was_on)
-{
-    struct dependency *dependency = context;
-    struct listener *listener =
-        dependency->replicas ? dependency->fault_listener : dependency->listener;
-    enum disconnect how = rule->config.fault.disconnect;
-    listener->set_mode(listener, fault_set_listener_mode(&dependency->faults));
-    if (!rule->is_on || was_on || how == DISCONNECT_NONE)
+    uint32_t number = (uint32_t)(replica - dependency->replicas);
+    struct logged_transition entry = meter_note_transition(&dependency->meter, number, transition);
+    if (!chronicle_is_heard(dependency->chronicle))
         return;
-    if (!dependency->replicas)
-        client_retire_connections(dependency->entry_client);
-    for (uint32_t i = 0; i < engine_count(dependency); i++)
-        client_retire_connections(dependency->replicas[i].client);
-    dependency->witness.resets += how == DISCONNECT_RESET;
-    listener->disconnect(listener, how);
+    char suffix[16] = "";
+    if (dependency->config.replicas > 1)
+        snprintf(suffix, sizeof(suffix), " #%u", number + 1);
+    chronicle_tell(dependency->chronicle, transition->at_ns, "transition",
+                   result_transition(dependency, &entry), "%s%s became %s: %s", dependency->name,
+                   suffix, breaker_state_names[transition->to], transition->reason);
 }
 
 static void spread_accept(struct stage *stage, struct port *port)
@@ -228,9 +215,11 @@ bool dependency_start(struct dependency *dependency, struct journal *journal, si
                                             .runtime = &driver->runtime,
                                             .key = dependency->key,
                                             .sees_dials = config->has_engine,
-                                            .on_change = on_rule_change,
+                                            .is_dry = dependency->is_dry,
+                                            .on_change = dependency_on_rule_change,
                                             .context = dependency,
                                         });
+    dependency->rule_settings = json_array();
     for (size_t i = 0; i <= index; i++)
         dependency->reach[i] = i == index || (dependency->below && dependency->below->reach[i]) ||
                                (dependency->alternate && dependency->alternate->reach[i]);
@@ -296,7 +285,7 @@ void dependency_stop(struct dependency *dependency)
     if (dependency->queue)
         write_queue_stop(dependency->queue);
     stop_stage(dependency->entry_client);
-    for (uint32_t i = 0; i < engine_count(dependency); i++) {
+    for (uint32_t i = 0; i < dependency_engine_count(dependency); i++) {
         stop_stage(dependency->replicas[i].engine);
         stop_stage(dependency->replicas[i].client);
     }
@@ -310,7 +299,7 @@ void dependency_stop(struct dependency *dependency)
 void dependency_free(struct dependency *dependency)
 {
     free_stage(dependency->entry_client);
-    for (uint32_t i = 0; i < engine_count(dependency); i++) {
+    for (uint32_t i = 0; i < dependency_engine_count(dependency); i++) {
         free_stage(dependency->replicas[i].engine);
         free_stage(dependency->replicas[i].client);
     }
@@ -322,33 +311,13 @@ void dependency_free(struct dependency *dependency)
     free_stage(dependency->forward);
     free_stage(dependency->mock);
     fault_set_deinit(&dependency->faults);
+    json_decref(dependency->rule_settings);
     witness_deinit(&dependency->witness);
     meter_deinit(&dependency->meter);
     dependency_config_deinit(&dependency->config);
     free(dependency->host);
     free(dependency->name);
     free(dependency);
-}
-
-struct rule *dependency_inject(struct dependency *dependency, json_t *rule, int64_t at_ns,
-                               struct error *error)
-{
-    struct rule_config config;
-    if (dependency->is_app) {
-        error_set(error, ERROR_INPUT, "%s is an app; faults belong to a dependency that it calls",
-                  dependency->name);
-        return NULL;
-    }
-    if (dependency->faults.rule_count == RULE_LIMIT) {
-        error_set(error, ERROR_INPUT, "a dependency may be given at most %d faults", RULE_LIMIT);
-        return NULL;
-    }
-    struct fault_target target = {dependency->config.has_engine,
-                                  dependency_faults_see_tls(&dependency->config),
-                                  dependency->config.is_raw, dependency->is_simulated};
-    if (!rule_config_read(rule, &target, &config, error))
-        return NULL;
-    return fault_set_inject(&dependency->faults, &config, at_ns);
 }
 
 bool dependency_need_http(const struct dependency *dependency, const char *what,

@@ -11,6 +11,7 @@
 #include "fault/fault_set.h"
 #include "measure/meter.h"
 #include "measure/witness.h"
+#include "plan/chronicle.h"
 #include "plan/dependency_config.h"
 
 #define DEPENDENCY_LIMIT 200
@@ -32,6 +33,9 @@ struct dependency {
     struct dependency *below; /* The layer that is its upstream, or NULL. */
     struct dependency *alternate;
     struct store_host *stores; /* NULL keeps every store in memory. */
+    struct chronicle *chronicle;
+    bool is_drilled;   /* Each of its faults expires. */
+    bool is_dry;       /* Its faults only count what they would hit. */
     bool is_simulated; /* Its verdict is to come from virtual time, as a rehearsal's is not. */
     bool is_app; /* It is only a meter in front of an app: it has no listener and no faults. */
     bool uses_mock;
@@ -40,6 +44,8 @@ struct dependency {
     struct meter meter;
     struct witness witness;
     struct fault_set faults;
+    json_t *rule_settings;   /* Of each rule, in order. */
+    size_t rules_at_stop;    /* How many there had been when all harm was last stopped. */
     struct toxic_set toxics; /* Carries the connections of a raw one. */
     struct tls_context *tls; /* Of its listeners; NULL if neither has TLS, as in virtual time. */
     struct stage *entry_client;
@@ -65,9 +71,10 @@ void dependency_stop(struct dependency *dependency);
 /* The runtime must have been drained since every dependency was stopped. */
 void dependency_free(struct dependency *dependency);
 
-/* Reads a rule's settings and starts it. Returns NULL after an error. */
-struct rule *dependency_inject(struct dependency *dependency, json_t *rule, int64_t at_ns,
-                               struct error *error);
+static inline uint32_t dependency_engine_count(const struct dependency *dependency)
+{
+    return dependency->replicas ? dependency->config.replicas : 0;
+}
 
 /* Fails if it is a raw one, naming `what` as the thing that needs HTTP. */
 bool dependency_need_http(const struct dependency *dependency, const char *what,

@@ -219,7 +219,8 @@ bool rule_config_read(json_t *json, const struct fault_target *target, struct ru
     setting_require(kind, "\"status\"");
     const struct fault_row *row = &rows[setting_choice(kind, kinds.names, 0)];
 
-    *config = (struct rule_config){.fault = {.kind = row->kind, .disconnect = row->disconnect}};
+    *config = (struct rule_config){.kind_name = row->name,
+                                   .fault = {.kind = row->kind, .disconnect = row->disconnect}};
     const char *key;
     json_t *value;
     json_object_foreach (options.json, key, value)
@@ -240,6 +241,11 @@ bool rule_config_read(json_t *json, const struct fault_target *target, struct ru
     if (error_is_set(error))
         rule_config_deinit(config);
     return !error_is_set(error);
+}
+
+const char *fault_kind_name(size_t index)
+{
+    return index < COUNT_OF(rows) ? rows[index].name : NULL;
 }
 
 json_t *fault_arguments(void)

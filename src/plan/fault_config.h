@@ -16,6 +16,9 @@ struct fault_target {
 bool rule_config_read(json_t *json, const struct fault_target *target, struct rule_config *config,
                       struct error *error);
 
+/* The kinds of fault, by number; NULL past the last. A rule's `kind_name` is the same pointer. */
+const char *fault_kind_name(size_t index);
+
 /* Maps each kind of fault to the option that is its first argument, or to false. */
 json_t *fault_arguments(void);
 

@@ -1,11 +1,11 @@
 #include "plan/result.h"
 
-#include "plan/fields.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "plan/fields.h"
+#include "plan/result_timeline.h"
 
 json_t *result_text(struct slice text)
 {
@@ -168,53 +168,41 @@ static json_t *phase_json(struct rig *rig, struct window *phase)
                      statistics);
 }
 
-static json_t *transition_json(const struct rig *rig, const struct logged_transition *entry)
+json_t *result_transition(const struct dependency *dependency,
+                          const struct logged_transition *entry)
 {
     const struct transition *transition = &entry->transition;
-    return json_pack("{so si so ss ss ss}", "dependency", name_of(rig->dependencies[entry->meter]),
-                     "replica", (int)entry->replica + 1, "at_ms", result_time(transition->at_ns),
-                     "from", breaker_state_names[transition->from], "to",
+    return json_pack("{so si so ss ss ss}", "dependency", name_of(dependency), "replica",
+                     (int)entry->replica + 1, "at_ms", result_time(transition->at_ns), "from",
+                     breaker_state_names[transition->from], "to",
                      breaker_state_names[transition->to], "reason", transition->reason);
 }
 
 json_t *result_fault(const struct dependency *dependency, const struct rule *rule)
 {
-    return json_pack("{so so so so so so sb}", "dependency", name_of(dependency), "name",
-                     result_text(slice_of(rule->config.name)), "spec",
-                     result_text(slice_of(rule->config.summary)), "start_ms",
-                     result_time(rule->starts_ns), "end_ms",
-                     result_time(rule->has_ended ? rule->ends_ns : NEVER), "hits",
-                     rule->counts_hits ? json_integer((json_int_t)rule->hits) : json_null(),
-                     "optional", rule->config.when.is_optional);
+    const struct fault_when *when = &rule->config.when;
+    json_t *burst = when->burst_on_ns
+                        ? json_pack("{so so}", "on_ms", result_time(when->burst_on_ns), "off_ms",
+                                    result_time(when->burst_off_ns))
+                        : NULL;
+    return json_pack(
+        "{so so so so so so sb sb so*}", "dependency", name_of(dependency), "name",
+        result_text(slice_of(rule->config.name)), "spec",
+        result_text(slice_of(rule->config.summary)), "start_ms", result_time(rule->starts_ns),
+        "end_ms", result_time(rule->has_ended ? rule->ends_ns : NEVER), "hits",
+        rule->counts_hits ? json_integer((json_int_t)rule->hits) : json_null(), "optional",
+        when->is_optional, "by_hand", rule->config.is_by_hand, "burst", burst);
 }
 
-/* Takes over `value`. */
-static void extend(json_t *series, const char *key, json_t *value)
+static json_t *timeline_json(const struct dependency *dependency)
 {
-    if (!json_object_get(series, key))
-        json_object_set_new(series, key, json_array());
-    json_array_append_new(json_object_get(series, key), value);
-}
-
-/* A column for each figure, and an entry in it for each bucket. */
-static json_t *timeline_json(const struct timeline *timeline)
-{
-    static const enum event events[] = {EVENT_ATTEMPT, EVENT_RETRY, EVENT_TIMEOUT, EVENT_INJECTED};
-    json_t *series = json_pack("{so}", "bucket_ms", result_time(timeline_width(timeline)));
-    for (size_t i = 0; i < timeline->count; i++) {
-        const struct tally *tally = &timeline->buckets[i];
-        extend(series, "started", json_integer((json_int_t)tally->started));
-        for (enum outcome outcome = 0; outcome < OUTCOME_UNFINISHED; outcome++)
-            extend(series, outcome == OUTCOME_FALLBACK ? "fallbacks" : outcome_names[outcome],
-                   json_integer((json_int_t)tally->outcomes[outcome]));
-        for (size_t j = 0; j < COUNT_OF(events); j++)
-            extend(series, event_names[events[j]],
-                   json_integer((json_int_t)tally->events[events[j]]));
-        extend(series, "p50", percentile_of(tally, 50));
-        extend(series, "p95", percentile_of(tally, 95));
-        extend(series, "p99", percentile_of(tally, 99));
-    }
-    return series;
+    const struct meter *meter = &dependency->meter;
+    json_t *timeline = result_timeline(&meter->timeline);
+    if (dependency->config.engine.breaker.enabled)
+        json_object_set_new(
+            timeline, "breaker",
+            result_spells(meter->journal, meter->config.index, census_state(&meter->census), 0));
+    return timeline;
 }
 
 /* Takes over `text`. */
@@ -286,14 +274,17 @@ void result_add_measurements(json_t *result, struct rig *rig)
         json_array_append_new(dependencies, dependency_json(dependency, &journal->whole));
         for (size_t j = 0; j < dependency->faults.rule_count; j++)
             json_array_append_new(faults, result_fault(dependency, dependency->faults.rules[j]));
-        set_by_name(timeline, dependency, timeline_json(&dependency->meter.timeline));
+        set_by_name(timeline, dependency, timeline_json(dependency));
     }
     for (size_t i = 0; i < journal->phase_count; i++)
         json_array_append_new(phases, phase_json(rig, journal->phases[i]));
     for (size_t i = 0; i < journal->transition_count; i++)
-        json_array_append_new(transitions, transition_json(rig, &journal->transitions[i]));
+        json_array_append_new(transitions,
+                              result_transition(rig->dependencies[journal->transitions[i].meter],
+                                                &journal->transitions[i]));
     const struct runtime *runtime = &rig->driver->runtime;
     json_object_set_new(result, "notes", notes_json(rig));
+    json_object_set_new(result, "marks", json_copy(rig->chronicle.marks));
     json_object_set_new(result, "duration_ms", result_time(runtime->now_ns));
     if (!rig->driver->is_virtual)
         json_object_set_new(result, "lag",

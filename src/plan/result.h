@@ -16,7 +16,9 @@ char *result_dump(const json_t *json, size_t flags);
 
 json_t *result_statistics(const struct statistics *statistics);
 json_t *result_fault(const struct dependency *dependency, const struct rule *rule);
+json_t *result_transition(const struct dependency *dependency,
+                          const struct logged_transition *entry);
 
-/* Adds the duration, Squall's own lag, notes, and the dependencies, phases, transitions, faults and
- * timeline to `result`. */
+/* Adds the duration, Squall's own lag, notes, marks, and the dependencies, phases, transitions,
+ * faults and timeline to `result`. */
 void result_add_measurements(json_t *result, struct rig *rig);

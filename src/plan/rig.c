@@ -18,6 +18,7 @@ struct rig *rig_new(struct driver *driver, const struct rig_options *options)
     rig->options = *options;
     rig->stores = options->new_store_host ? options->new_store_host(driver) : NULL;
     journal_init(&rig->journal, driver);
+    chronicle_init(&rig->chronicle, options->listener);
     rig->journal.read_activity = rig_read_activity;
     return rig;
 }
@@ -41,6 +42,7 @@ void rig_free(struct rig *rig)
     if (rig->stores)
         rig->stores->free(rig->stores);
     journal_deinit(&rig->journal);
+    chronicle_deinit(&rig->chronicle);
     free(rig->loads);
     free(rig);
 }
@@ -138,6 +140,9 @@ struct dependency *rig_add(struct rig *rig, const char *name, json_t *options, b
     dependency->driver = rig->driver;
     dependency->is_app = is_app;
     dependency->stores = rig->stores;
+    dependency->chronicle = &rig->chronicle;
+    dependency->is_drilled = rig->options.is_drill;
+    dependency->is_dry = rig->options.is_dry;
     dependency->key = random_derive_text(rig->options.seed, slice_of(name));
     const char *url =
         is_app ? NULL : json_string_value(json_object_get(rig->options.upstreams, name));

@@ -15,6 +15,9 @@ struct rig_options {
     bool stands_in;     /* In virtual time, stand-ins replace real services and apps. */
     /* Makes the host of its SQLite stores. NULL keeps every store in memory. */
     struct store_host *(*new_store_host)(struct driver *driver);
+    struct chronicle_listener listener;
+    bool is_drill; /* Real traffic is passing, so each fault expires. */
+    bool is_dry;   /* Faults only count what they would hit. */
 };
 
 struct rig {
@@ -22,6 +25,7 @@ struct rig {
     struct rig_options options;
     struct store_host *stores;
     struct journal journal;
+    struct chronicle chronicle;
     struct dependency *dependencies[DEPENDENCY_LIMIT];
     size_t dependency_count;
     struct app *apps[APP_LIMIT];

@@ -1,10 +1,12 @@
 #include "report/console.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "plan/fields.h"
+#include "report/outlet.h"
 #include "report/page.h"
 #include "report/remarks.h"
 #include "report/tables.h"
@@ -29,11 +31,29 @@ struct console console_open(FILE *stream, const char *program, bool is_quiet)
     };
 }
 
+void console_never_wait(struct console *console)
+{
+    console->outlet = outlet_new(fcntl(fileno(console->stream), F_DUPFD_CLOEXEC, 0),
+                                 "(lines were dropped here, since none was being read)\n");
+}
+
+void console_close(struct console *console)
+{
+    if (console->outlet)
+        outlet_close(console->outlet);
+    console->outlet = NULL;
+}
+
 void console_flush(struct console *console, struct buffer *text)
 {
-    fprintf(console->stream, "%s%s", console->has_live_line ? ERASE_LINE : "",
-            buffer_slice(text).data);
-    fflush(console->stream);
+    char *all = xformat("%s%s", console->has_live_line ? ERASE_LINE : "", buffer_slice(text).data);
+    if (console->outlet) {
+        outlet_write(console->outlet, slice_of(all));
+    } else {
+        fputs(all, console->stream);
+        fflush(console->stream);
+    }
+    free(all);
     console->has_live_line = false;
     buffer_deinit(text);
 }
@@ -97,7 +117,7 @@ void console_details(struct console *console, const json_t *scenario)
     struct buffer out = {0}, warnings = {0}, problems = {0};
     /* Of many seeds that all passed, no one is worth its tables. */
     if (!console->is_quiet && number_at(scenario, "pass_rate") < 1)
-        tables_each(scenario, write_table, &out);
+        tables_each(scenario, TABLE_ROW_LIMIT, write_table, &out);
     remarks_of_warnings(scenario, INDENT, &warnings);
     remarks_of_problems(scenario, INDENT, &problems);
     if (out.length && (warnings.length || problems.length))

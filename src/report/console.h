@@ -8,7 +8,8 @@
 
 struct console {
     FILE *stream;
-    const char *program; /* How Squall was called, for commands to repeat. */
+    struct outlet *outlet; /* If set, the text goes through this. */
+    const char *program;   /* How Squall was called, for commands to repeat. */
     bool is_terminal;
     bool has_colour;
     bool is_quiet; /* Only what went wrong, and the totals. */
@@ -16,6 +17,10 @@ struct console {
 };
 
 struct console console_open(FILE *stream, const char *program, bool is_quiet);
+
+/* From now until it is closed, text that its reader is too slow for is dropped. */
+void console_never_wait(struct console *console);
+void console_close(struct console *console);
 
 /* Writes one line of anyone's text, unless quiet. */
 void console_say(struct console *console, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/suggest.h"
+#include "plan/setting.h"
 #include "report/text.h"
 
 void grid_heading(struct grid *grid, const char *title, bool is_numeric)
@@ -72,6 +74,26 @@ void grid_write_markdown(const struct grid *grid, struct buffer *out)
                           column == i ? "|\n" : "");
     }
     buffer_append(out, SLICE("\n"));
+}
+
+void grid_write_html(const struct grid *grid, struct buffer *out)
+{
+    if (grid->count == grid->columns)
+        return;
+    buffer_append(out, SLICE("<div class=\"scroll\"><table>\n"));
+    for (size_t i = 0; i < grid->count; i++) {
+        size_t column = i % grid->columns;
+        const char *cell = grid->cells[i];
+        bool is_verdict = !column && slice_is(slice_of(grid->cells[0]), "verdict") &&
+                          name_index(slice_of(cell), NAMES("PASS", "FAIL", "WARN", "UNKNOWN")) >= 0;
+        buffer_format(out, "%s<%s", column ? "" : "<tr>", i < grid->columns ? "th" : "td");
+        if (is_verdict || grid->is_numeric[column])
+            buffer_format(out, " class=\"%s\"", is_verdict ? cell : "number");
+        buffer_append(out, SLICE(">"));
+        text_append_xml(out, cell);
+        buffer_append(out, column + 1 < grid->columns ? SLICE("") : SLICE("\n"));
+    }
+    buffer_append(out, SLICE("</table></div>\n"));
 }
 
 void grid_deinit(struct grid *grid)

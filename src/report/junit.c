@@ -69,7 +69,7 @@ static void add_case(struct buffer *out, const json_t *scenario)
 
     struct buffer text = {0};
     buffer_append(&text, slice_of(text_at(scenario, "page")));
-    tables_each(scenario, write_table, &text);
+    tables_each(scenario, TABLE_ROW_LIMIT, write_table, &text);
     remarks_of_warnings(scenario, "", &text);
     buffer_append(out, SLICE("      <system-out>"));
     text_append_xml(out, buffer_slice(&text).data);

@@ -52,7 +52,7 @@ static void add_details(const json_t *scenario, struct buffer *out)
     buffer_deinit(&title);
     buffer_format(out, "</summary>\n\n%s%s", buffer_slice(&remarks).data,
                   remarks.length ? "\n" : "");
-    tables_each(scenario, grid_write_markdown, out);
+    tables_each(scenario, TABLE_ROW_LIMIT, grid_write_markdown, out);
     buffer_append(out, SLICE("</details>\n\n"));
     buffer_deinit(&remarks);
 }
@@ -64,7 +64,7 @@ void report_markdown(const json_t *result, struct buffer *out)
         buffer_append(out, SLICE("## Squall "));
         text_append_markdown(out, text_at(result, "mode"));
         buffer_append(out, SLICE("\n\n"));
-        page_of_result(&(struct page){.out = out, .is_markdown = true}, result);
+        page_of_result(&(struct page){.out = out, .style = PAGE_MARKDOWN}, result);
         return;
     }
     buffer_append(out, SLICE("## Squall: "));

@@ -6,6 +6,17 @@
 #include "plan/fields.h"
 #include "report/text.h"
 
+static bool is_battery(const json_t *result)
+{
+    return json_object_get(result, "battery") && !flag_at(result, "interrupted") &&
+           !json_object_get(result, "shard");
+}
+
+void page_of_settings(const struct page *page, const json_t *result)
+{
+    (is_battery(result) ? page_of_trials : page_of_ranks)(page, result);
+}
+
 void page_of_result(const struct page *page, const json_t *result)
 {
     if (text_at_is(result, "mode", "audit"))
@@ -14,11 +25,8 @@ void page_of_result(const struct page *page, const json_t *result)
         page_of_findings(page, result);
     else if (json_object_get(result, "admitted"))
         page_of_replay(page, result);
-    else if (flag_at(result, "interrupted") || json_object_get(result, "shard") ||
-             !json_object_get(result, "battery"))
-        page_of_sweep(page, result);
     else
-        page_of_battery(page, result);
+        (is_battery(result) ? page_of_battery : page_of_sweep)(page, result);
 }
 
 /* A blank line parts the blocks. */
@@ -29,6 +37,13 @@ static void begin_block(const struct page *page)
         buffer_append(page->out, SLICE("\n"));
 }
 
+static void add_html(const struct page *page, const char *tag, struct slice text)
+{
+    buffer_format(page->out, "<%s>", tag);
+    text_append_html(page->out, text);
+    buffer_format(page->out, "</%s>", tag);
+}
+
 void page_say(const struct page *page, const char *format, ...)
 {
     va_list arguments;
@@ -36,7 +51,9 @@ void page_say(const struct page *page, const char *format, ...)
     char *text = xvformat(format, arguments);
     va_end(arguments);
     begin_block(page);
-    if (page->is_markdown)
+    if (page->style == PAGE_HTML)
+        add_html(page, "p", slice_of(text));
+    else if (page->style == PAGE_MARKDOWN)
         text_append_markdown(page->out, text);
     else
         text_append_plain(page->out, slice_of(text));
@@ -48,9 +65,11 @@ void page_code(const struct page *page, struct slice lines)
 {
     if (lines.length)
         begin_block(page);
-    while (lines.length) {
+    if (lines.length && page->style == PAGE_HTML)
+        add_html(page, "pre", lines);
+    while (lines.length && page->style != PAGE_HTML) {
         /* Indented code has no closing mark that a user's text could hold. */
-        buffer_append(page->out, page->is_markdown ? SLICE("    ") : SLICE(""));
+        buffer_append(page->out, page->style == PAGE_MARKDOWN ? SLICE("    ") : SLICE(""));
         text_append_plain(page->out, slice_split(&lines, '\n'));
         buffer_append(page->out, SLICE("\n"));
     }
@@ -60,10 +79,10 @@ void page_grid(const struct page *page, struct grid *grid)
 {
     if (!page->is_brief && grid->count > grid->columns) {
         begin_block(page);
-        if (page->is_markdown)
-            grid_write_markdown(grid, page->out);
-        else
+        if (page->style == PAGE_PLAIN)
             grid_write_plain(grid, "  ", page->out);
+        else
+            (page->style == PAGE_HTML ? grid_write_html : grid_write_markdown)(grid, page->out);
     }
     grid_deinit(grid);
 }

@@ -1,5 +1,4 @@
-/* A result that has no scenarios, as paragraphs, tables and code: for a terminal, or in Markdown.
- */
+/* A result that has no scenarios, as paragraphs, tables and code: plain, in Markdown or in HTML. */
 #pragma once
 
 #include <jansson.h>
@@ -9,9 +8,11 @@
 /* Rows past this are only in the JSON result. */
 #define PAGE_ROW_LIMIT 40
 
+enum page_style { PAGE_PLAIN, PAGE_MARKDOWN, PAGE_HTML };
+
 struct page {
     struct buffer *out;
-    bool is_markdown;
+    enum page_style style;
     bool is_brief; /* Only what went wrong, and the conclusion. */
 };
 
@@ -23,6 +24,12 @@ void page_of_audit(const struct page *page, const json_t *result);
 void page_of_replay(const struct page *page, const json_t *result);
 void page_of_sweep(const struct page *page, const json_t *result);
 void page_of_battery(const struct page *page, const json_t *result);
+
+/* What a brief page of a sweep, or of a replay, leaves out. */
+void page_of_settings(const struct page *page, const json_t *result);
+void page_of_trials(const struct page *page, const json_t *result);
+void page_of_ranks(const struct page *page, const json_t *result);
+void page_of_transitions(const struct page *page, const json_t *result);
 
 /* A paragraph of anyone's text. */
 void page_say(const struct page *page, const char *format, ...) PRINTF_LIKE(2, 3);

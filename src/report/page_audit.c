@@ -68,7 +68,7 @@ void page_of_audit(const struct page *page, const json_t *result)
         say_error(page, json_object_get(result, "error"));
         return;
     }
-    (page->is_markdown ? write_table : write_lines)(page, result);
+    (page->style == PAGE_PLAIN ? write_lines : write_table)(page, result);
     double others = number_at(call, "other_requests");
     if (others > 0)
         page_say(page, "the command made %.0f other request%s, which met no fault", others,

@@ -150,17 +150,23 @@ static void add_basis(const struct page *page, const json_t *today)
                  share_text(timeouts).text);
 }
 
+void page_of_trials(const struct page *page, const json_t *result)
+{
+    json_t *today = json_object_get(result, "today"), *columns = columns_of(result, today);
+    add_traffic(page, json_object_get(result, "battery"));
+    add_table(page, columns, json_object_get(result, "best"));
+    add_basis(page, today);
+    json_decref(columns);
+}
+
 void page_of_battery(const struct page *page, const json_t *result)
 {
     const json_t *battery = json_object_get(result, "battery"),
                  *best = json_object_get(result, "best");
     json_t *today = json_object_get(result, "today"), *columns = columns_of(result, today);
     page_remarks(page, json_object_get(battery, "remarks"));
-    if (!page->is_brief) {
-        add_traffic(page, battery);
-        add_table(page, columns, best);
-        add_basis(page, today);
-    }
+    if (!page->is_brief)
+        page_of_trials(page, result);
     page_failures_of(page, "Today's setting", today);
     if (best == today) {
         page_say(page, "Today's setting is the best of the %.0f that were tried.",

@@ -2,7 +2,7 @@
 #include "report/page.h"
 #include "report/text.h"
 
-static void add_transitions(const struct page *page, const json_t *result)
+void page_of_transitions(const struct page *page, const json_t *result)
 {
     struct grid grid = {0};
     const json_t *entry;
@@ -28,7 +28,7 @@ void page_of_replay(const struct page *page, const json_t *result)
            refused = number_at(summary, "refused");
     double skipped = number_at(result, "skipped_lines"), timeouts = number_at(summary, "timeouts");
     page_remarks(page, json_object_get(result, "remarks"));
-    add_transitions(page, result);
+    page_of_transitions(page, result);
     if (flag_at(result, "interrupted"))
         page_say(page, "Interrupted: this is only the start of the file.");
     const json_t *note;

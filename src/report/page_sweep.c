@@ -99,15 +99,23 @@ static void add_best(const struct page *page, const json_t *result, const json_t
     json_decref(params);
 }
 
-void page_of_sweep(const struct page *page, const json_t *result)
+void page_of_ranks(const struct page *page, const json_t *result)
 {
     json_t *ranked = settings_by_rank(result);
-    const json_t *shard = json_object_get(result, "shard");
-    if (!page->is_brief && json_array_size(ranked)) {
+    if (json_array_size(ranked)) {
         page_say(page, "The settings, best first, with the mean of each record:");
         add_table(page, result, ranked);
         add_front(page, result, ranked);
     }
+    json_decref(ranked);
+}
+
+void page_of_sweep(const struct page *page, const json_t *result)
+{
+    json_t *ranked = settings_by_rank(result);
+    const json_t *shard = json_object_get(result, "shard");
+    if (!page->is_brief)
+        page_of_ranks(page, result);
     if (flag_at(result, "interrupted")) {
         page_say(page, "Interrupted after %zu of %.0f settings.", json_array_size(ranked),
                  number_at(result, "setting_count"));

@@ -1,5 +1,6 @@
 #include "report/progress.h"
 
+#include "plan/result.h"
 #include "report/text.h"
 
 #define FRAME_NS (200 * MILLISECOND)
@@ -44,13 +45,12 @@ static void tell_real_errors(struct progress *progress, size_t index)
         const struct real_error *error = &dependency->meter.real_errors[*told];
         if (!error->count)
             break;
-        if (error->reason)
-            console_say(progress->console, "%s really failed, with no fault injected: %s",
-                        dependency->name, error->reason);
-        else
-            console_say(progress->console,
-                        "%s really failed, with no fault injected: it answered %d",
-                        dependency->name, error->status);
+        char answer[32];
+        snprintf(answer, sizeof(answer), "it answered %d", error->status);
+        chronicle_tell(&progress->rig->chronicle, task_now(&progress->task), "real_error",
+                       json_pack("{so}", "dependency", result_text(slice_of(dependency->name))),
+                       "%s really failed, with no fault injected: %s", dependency->name,
+                       error->reason ? error->reason : answer);
     }
 }
 
@@ -61,31 +61,21 @@ static void tell_store_failure(struct progress *progress, const struct store_hos
         return;
     progress->store_failures_told = stores->failures;
     progress->next_store_line_ns = now_ns + PIPE_LINE_NS;
-    struct buffer line = {0};
-    text_append_plain(&line, slice_of(stores->failure.message));
-    buffer_append(&line, SLICE("; keyed writes get 503 meanwhile\n"));
-    console_flush(progress->console, &line);
+    chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL,
+                   "%s; keyed writes get 503 meanwhile", stores->failure.message);
 }
 
 static void tell_events(struct progress *progress)
 {
-    const struct rig *rig = progress->rig;
-    while (progress->transitions_told < rig->journal.transition_count) {
-        const struct logged_transition *entry =
-            &rig->journal.transitions[progress->transitions_told++];
-        console_say(progress->console, "%s  %s became %s: %s",
-                    duration_text(entry->transition.at_ns).text,
-                    rig->dependencies[entry->meter]->name,
-                    breaker_state_names[entry->transition.to], entry->transition.reason);
-    }
+    struct rig *rig = progress->rig;
     for (size_t i = 0; i < rig->dependency_count; i++)
         tell_real_errors(progress, i);
     if (rig->stores)
         tell_store_failure(progress, rig->stores);
     const struct error *trouble = &rig->driver->trouble;
     if (error_is_set(trouble) && !progress->has_told_trouble)
-        fprintf(stderr, "squall: %s%s%s\n", trouble->field, *trouble->field ? ": " : "",
-                trouble->message);
+        chronicle_tell(&rig->chronicle, task_now(&progress->task), "trouble", NULL, "%s%s%s",
+                       trouble->field, *trouble->field ? ": " : "", trouble->message);
     progress->has_told_trouble = error_is_set(trouble);
 }
 
@@ -93,7 +83,7 @@ static void show_line(struct progress *progress, int64_t now_ns)
 {
     const char *phase = current_phase(&progress->rig->journal);
     struct buffer line = {0};
-    bool is_active = !progress->tells_events;
+    bool is_active = !progress->is_serving;
     buffer_format(&line, "  %.1fs%s%s", (double)now_ns / SECOND, phase ? "  " : "",
                   phase ? phase : "");
     for (size_t i = 0; i < progress->rig->dependency_count; i++)
@@ -109,8 +99,7 @@ static void on_frame(struct task *task)
 {
     struct progress *progress = CONTAINER_OF(task, struct progress, task);
     int64_t now_ns = task_now(task);
-    if (progress->tells_events)
-        tell_events(progress);
+    tell_events(progress);
     if (progress->console->is_terminal || now_ns >= progress->next_line_ns) {
         show_line(progress, now_ns);
         progress->next_line_ns = now_ns + PIPE_LINE_NS;

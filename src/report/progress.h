@@ -1,5 +1,5 @@
 /* Shows a live rig as it runs: on a terminal one line that keeps changing, and in a pipe a plain
- * line now and then. */
+ * line now and then. It also tells the chronicle of real errors, and of Squall's own trouble. */
 #pragma once
 
 #include "plan/rig.h"
@@ -8,12 +8,11 @@
 struct progress {
     struct console *console;
     struct rig *rig;
-    bool tells_events; /* Each transition and new kind of real error gets a line as it happens. */
+    bool is_serving; /* A pipe is told nothing while there is no traffic. */
 
     struct task task;
     struct timer timer;
     int64_t next_line_ns;
-    size_t transitions_told;
     uint8_t errors_told[DEPENDENCY_LIMIT];
     bool has_told_trouble;
     uint64_t store_failures_told;

@@ -3,8 +3,12 @@
 
 #include <jansson.h>
 
-#include "base/buffer.h"
+#include "base/file.h"
+
+/* The styles and scripts of web/, and Chart.js. The dashboard uses them too. */
+extern const struct embedded_file web_files[];
 
 void report_json(const json_t *result, struct buffer *out);
 void report_junit(const json_t *result, struct buffer *out);
 void report_markdown(const json_t *result, struct buffer *out);
+void report_html(const json_t *result, struct buffer *out);

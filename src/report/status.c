@@ -78,8 +78,21 @@ static void add_faults(const struct page *page, const json_t *status)
     page_grid(page, &grid);
 }
 
+static void add_drill(const struct page *page, const json_t *drill)
+{
+    const json_t *pause = json_object_get(drill, "pause");
+    if (json_is_object(drill))
+        page_say(page, "The %s \"%s\" is %s%s%s", flag_at(drill, "dry_run") ? "dry run" : "drill",
+                 text_at(drill, "scenario"),
+                 json_is_object(pause)        ? "paused: "
+                 : *text_at(drill, "verdict") ? "over: "
+                                              : "running.",
+                 text_at(pause, "text"), text_at(drill, "verdict"));
+}
+
 void page_of_status(const struct page *page, const json_t *status)
 {
+    add_drill(page, json_object_get(status, "drill"));
     add_dependencies(page, status);
     add_proxies(page, json_object_get(status, "toxiproxy"));
     add_faults(page, status);

@@ -5,9 +5,6 @@
 #include "plan/fields.h"
 #include "plan/result.h"
 
-/* The rest are in the JSON result. */
-#define ROW_LIMIT 24
-
 static const struct {
     const char *key;
     bool is_always_shown;
@@ -50,7 +47,7 @@ static struct grid phases_of(const json_t *scenario, const json_t *dependency)
 
     size_t phase_count = json_array_size(json_object_get(scenario, "phases"));
     EACH_AT (phase, scenario, "phases") {
-        if (grid_is_full(&grid, ROW_LIMIT, phase_count))
+        if (grid_is_full(&grid, TABLE_ROW_LIMIT, phase_count))
             break;
         add_stretch(&grid, text_at(phase, "name"),
                     number_at(phase, "end_ms") - number_at(phase, "start_ms"),
@@ -60,7 +57,7 @@ static struct grid phases_of(const json_t *scenario, const json_t *dependency)
     return grid;
 }
 
-static struct grid faults_of(const json_t *scenario)
+static struct grid faults_of(const json_t *scenario, size_t limit)
 {
     struct grid grid = {0};
     const json_t *fault;
@@ -70,12 +67,13 @@ static struct grid faults_of(const json_t *scenario)
     grid_heading(&grid, "to", true);
     grid_heading(&grid, "hits", true);
     EACH_AT (fault, scenario, "faults") {
-        if (grid_is_full(&grid, ROW_LIMIT, json_array_size(json_object_get(scenario, "faults"))))
+        if (grid_is_full(&grid, limit, json_array_size(json_object_get(scenario, "faults"))))
             break;
         const char *name = text_at(fault, "name"), *spec = text_at(fault, "spec");
         /* With no name of its own it has its kind's, which the spec begins with. */
         bool is_named = strncmp(spec, name, strlen(name)) != 0;
-        grid_cell(&grid, "%s%s%s", is_named ? name : "", is_named ? ": " : "", spec);
+        grid_cell(&grid, "%s%s%s%s", is_named ? name : "", is_named ? ": " : "", spec,
+                  flag_at(fault, "by_hand") ? " (by hand)" : "");
         grid_cell(&grid, "%s", text_at(fault, "dependency"));
         grid_cell(&grid, "%s", time_at(fault, "start_ms").text);
         grid_cell(&grid, "%s", time_at(fault, "end_ms").text);
@@ -96,7 +94,7 @@ static bool has_replicas(const json_t *scenario, const char *name)
     return false;
 }
 
-static struct grid transitions_of(const json_t *scenario)
+static struct grid transitions_of(const json_t *scenario, size_t limit)
 {
     struct grid grid = {0};
     const json_t *entry;
@@ -106,8 +104,7 @@ static struct grid transitions_of(const json_t *scenario)
     grid_heading(&grid, "reason", false);
     EACH_AT (entry, scenario, "transitions") {
         const char *name = text_at(entry, "dependency");
-        if (grid_is_full(&grid, ROW_LIMIT,
-                         json_array_size(json_object_get(scenario, "transitions"))))
+        if (grid_is_full(&grid, limit, json_array_size(json_object_get(scenario, "transitions"))))
             break;
         if (has_replicas(scenario, name))
             grid_cell(&grid, "%s #%.0f", name, number_at(entry, "replica"));
@@ -120,7 +117,24 @@ static struct grid transitions_of(const json_t *scenario)
     return grid;
 }
 
-static struct grid records_of(const json_t *scenario)
+static struct grid marks_of(const json_t *scenario, size_t limit)
+{
+    struct grid grid = {0};
+    const json_t *mark;
+    grid_heading(&grid, "event", false);
+    grid_heading(&grid, "at", true);
+    grid_heading(&grid, "text", false);
+    EACH_AT (mark, scenario, "marks") {
+        if (grid_is_full(&grid, limit, json_array_size(json_object_get(scenario, "marks"))))
+            break;
+        grid_cell(&grid, "%s", text_at(mark, "event"));
+        grid_cell(&grid, "%s", time_at(mark, "at_ms").text);
+        grid_cell(&grid, "%s", text_at(mark, "text"));
+    }
+    return grid;
+}
+
+static struct grid records_of(const json_t *scenario, size_t limit)
 {
     struct grid grid = {0};
     json_t *records = json_object_get(scenario, "records"), *value;
@@ -128,7 +142,7 @@ static struct grid records_of(const json_t *scenario)
     grid_heading(&grid, "record", false);
     grid_heading(&grid, "value", false);
     json_object_foreach (records, name, value) {
-        if (grid_is_full(&grid, ROW_LIMIT, json_object_size(records)))
+        if (grid_is_full(&grid, limit, json_object_size(records)))
             break;
         char *text = result_dump(value, 0);
         grid_cell(&grid, "%s", name);
@@ -138,16 +152,17 @@ static struct grid records_of(const json_t *scenario)
     return grid;
 }
 
-void tables_each(const json_t *scenario, void (*write)(const struct grid *grid, struct buffer *out),
-                 struct buffer *out)
+void tables_each(const json_t *scenario, size_t limit,
+                 void (*write)(const struct grid *grid, struct buffer *out), struct buffer *out)
 {
     size_t dependencies = json_array_size(json_object_get(scenario, "dependencies"));
-    struct grid (*const rest[])(const json_t *) = {faults_of, transitions_of, records_of};
+    struct grid (*const rest[])(const json_t *, size_t) = {faults_of, transitions_of, marks_of,
+                                                           records_of};
     for (size_t i = 0; i < dependencies + COUNT_OF(rest); i++) {
         struct grid grid =
             i < dependencies
                 ? phases_of(scenario, json_array_get(json_object_get(scenario, "dependencies"), i))
-                : rest[i - dependencies](scenario);
+                : rest[i - dependencies](scenario, limit);
         if (grid.count > grid.columns)
             write(&grid, out);
         grid_deinit(&grid);

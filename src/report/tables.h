@@ -5,6 +5,10 @@
 
 #include "report/grid.h"
 
-/* Calls `write` with each: a dependency's phases, the faults, the transitions and the records. */
-void tables_each(const json_t *scenario, void (*write)(const struct grid *grid, struct buffer *out),
-                 struct buffer *out);
+/* The rest are in the JSON result. */
+#define TABLE_ROW_LIMIT 24
+
+/* Calls `write` with each: a dependency's phases; and with at most `limit` rows, the faults, the
+ * transitions, the marks and the records. */
+void tables_each(const json_t *scenario, size_t limit,
+                 void (*write)(const struct grid *grid, struct buffer *out), struct buffer *out);

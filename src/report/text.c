@@ -46,6 +46,17 @@ void text_append_xml(struct buffer *out, const char *text)
     }
 }
 
+void text_append_html(struct buffer *out, struct slice lines)
+{
+    while (lines.data) {
+        struct buffer plain = {0};
+        text_append_plain(&plain, slice_split(&lines, '\n'));
+        text_append_xml(out, buffer_slice(&plain).data);
+        buffer_append(out, lines.length ? SLICE("\n") : SLICE(""));
+        buffer_deinit(&plain);
+    }
+}
+
 static bool is_plain(const char *text)
 {
     struct buffer plain = {0};

@@ -10,6 +10,8 @@ void text_append_plain(struct buffer *out, struct slice text);
 
 void text_append_markdown(struct buffer *out, const char *text);
 void text_append_xml(struct buffer *out, const char *text);
+/* Lines, each made plain. */
+void text_append_html(struct buffer *out, struct slice lines);
 
 /* Appends one word of a shell command, quoted if it needs to be. */
 void text_append_shell_word(struct buffer *out, const char *word);

@@ -66,6 +66,7 @@ void fiber_release(struct fiber *fiber)
     if (fiber->exchange.record)
         exchange_deinit(&fiber->exchange);
     fiber->window = NULL;
+    fiber->pause = (struct pause){0};
     fiber->exchange = (struct exchange){0};
 }
 

@@ -35,7 +35,9 @@ struct fiber {
     struct timer timer;
     struct waiter waiter;
     struct wait wait;
-    struct signal changed; /* Notified when it returns, and when its exchange is done. */
+    struct pause pause; /* Its text is on the thread's stack. */
+    struct signal
+        changed; /* Notified when it returns, and when its exchange or its pause is done. */
 
     /* Its own, so that a wait which never ends leaks nothing. */
     struct window *window;
@@ -54,7 +56,7 @@ struct fiber *fiber_of(lua_State *thread);
 /* For a native function to return. */
 int fiber_wait(lua_State *thread, const struct wait *wait);
 
-/* Frees the window and the exchange of its last wait. */
+/* Lets go of the window, the exchange and the pause of its last wait. */
 void fiber_release(struct fiber *fiber);
 
 /* Cancels its wait. Lua collects the rest. */

@@ -7,3 +7,4 @@ extern const luaL_Reg rig_natives[];
 extern const luaL_Reg measure_natives[];
 extern const luaL_Reg app_natives[];
 extern const luaL_Reg text_natives[];
+extern const luaL_Reg drill_natives[];

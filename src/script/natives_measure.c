@@ -10,6 +10,7 @@ static int native_open_phase(lua_State *lua)
 {
     struct script *script = script_of(lua);
     const char *name = luaL_checkstring(lua, 1);
+    chronicle_tell(&script->rig->chronicle, script->moment.ns, "phase", NULL, "%s", name);
     lua_pushlightuserdata(lua, journal_open_phase(&script->rig->journal, name, script_now(script)));
     return 1;
 }
@@ -50,7 +51,8 @@ static int push_window(lua_State *lua, struct fiber *fiber)
 
 static bool is_settled(struct fiber *fiber)
 {
-    return !rig_is_busy_with(fiber->script->rig, fiber->wait.dependency, fiber->wait.window);
+    return fiber->wait.deadline_ns < 0 ||
+           !rig_is_busy_with(fiber->script->rig, fiber->wait.dependency, fiber->wait.window);
 }
 
 static int native_stats(lua_State *lua)
@@ -60,7 +62,7 @@ static int native_stats(lua_State *lua)
     struct wait wait = {
         .is_over = is_settled,
         .signal = &journal->landed,
-        .deadline_ns = luaL_checkinteger(lua, 3),
+        .deadline_ns = luaL_optinteger(lua, 3, -1),
         .finish = push_window,
         .dependency = value_handle(lua, 1),
         .window = lua_touserdata(lua, 2),

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "plan/dependency_faults.h"
 #include "plan/fault_config.h"
 #include "plan/message_config.h"
 #include "plan/result.h"

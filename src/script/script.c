@@ -1,7 +1,9 @@
 #include <stdlib.h>
 
+#include "plan/app.h"
 #include "plan/result.h"
 #include "plan/rig_apps.h"
+#include "plan/rig_safety.h"
 #include "script/fiber.h"
 #include "script/natives.h"
 #include "script/sandbox.h"
@@ -14,6 +16,7 @@ static const char *const ending_names[] = {
     [ENDING_NONE] = "none",
     [ENDING_DONE] = "done",
     [ENDING_HALTED] = "halted",
+    [ENDING_ABORTED] = "aborted",
     [ENDING_ERROR] = "error",
     [ENDING_TROUBLE] = "trouble",
     [ENDING_INTERRUPTED] = "interrupted",
@@ -38,9 +41,22 @@ static json_t *call_for_json(struct script *script, int arguments)
 
 void script_end(struct script *script, enum ending ending)
 {
-    if (!script->ending)
-        script->ending = ending;
+    static const char *const reasons[] = {
+        [ENDING_DONE] = "the scenario ended",
+        [ENDING_HALTED] = "the scenario ended early",
+        [ENDING_ABORTED] = "the operator stopped the drill",
+        [ENDING_ERROR] = "the script has an error",
+        [ENDING_TROUBLE] = "Squall itself is in trouble",
+        [ENDING_INTERRUPTED] = "the drill was interrupted",
+        [ENDING_OUT_OF_TIME] = "the time limit passed",
+    };
     script->driver->runtime.stopping = true;
+    if (script->ending)
+        return;
+    script->ending = ending;
+    /* Here and now, since the loop may take more requests before it returns. */
+    if (script->options.rig.is_drill)
+        rig_stop_harm(script->rig, reasons[ending]);
 }
 
 void script_fail(struct script *script, lua_State *thread)
@@ -79,12 +95,15 @@ static void open_library(struct script *script)
     luaL_setfuncs(lua, measure_natives, 0);
     luaL_setfuncs(lua, app_natives, 0);
     luaL_setfuncs(lua, text_natives, 0);
+    luaL_setfuncs(lua, drill_natives, 0);
     luaL_newmetatable(lua, LIST_MARK);
     lua_setfield(lua, -2, "list_mark");
     lua_pushlightuserdata(lua, NULL);
     lua_setfield(lua, -2, "null");
     lua_pushinteger(lua, MEMORY_LIMIT / MIB);
     lua_setfield(lua, -2, "memory_limit_mib");
+    lua_pushboolean(lua, script->options.rig.is_dry);
+    lua_setfield(lua, -2, "is_dry");
     lua_setfield(lua, -2, "native");
 
     lua_getglobal(lua, "require");
@@ -134,6 +153,25 @@ json_t *script_outline(struct script *script)
     return outline;
 }
 
+/* The rig may go on without it, so nothing that the scenario began is left running. */
+static void wind_up(struct script *script, size_t first_load)
+{
+    struct rig *rig = script->rig;
+    LIST_EACH (node, &script->fibers)
+        fiber_stop(CONTAINER_OF(node, struct fiber, node));
+    task_cancel(&script->watch);
+    timer_stop(&script->heartbeat);
+    waiter_cancel(&script->trouble);
+    for (size_t i = first_load; i < rig->load_count; i++)
+        load_stop(rig->loads[i]);
+    for (size_t i = 0; i < rig->app_count; i++)
+        if (!rig->apps[i]->service)
+            app_stop_runs(rig->apps[i]);
+    for (size_t i = 0; i < rig->journal.phase_count; i++)
+        if (rig->journal.phases[i]->end.ns == NEVER)
+            rig->journal.phases[i]->end = journal_now(&rig->journal, rig->driver->runtime.now_ns);
+}
+
 void script_run(struct script *script, size_t index)
 {
     struct driver *driver = script->driver;
@@ -154,7 +192,9 @@ void script_run(struct script *script, size_t index)
     task_schedule(&script->watch);
     signal_wait(&driver->troubled, &script->trouble, &script->watch);
 
+    size_t first_load = script->rig->load_count;
     script_end(script, driver->run(driver) ? ENDING_INTERRUPTED : ENDING_OUT_OF_STEPS);
+    wind_up(script, first_load);
     if (error_is_set(&driver->trouble) && script->ending <= ENDING_HALTED)
         script->ending = ENDING_TROUBLE;
 }
@@ -182,6 +222,17 @@ json_t *script_result(struct script *script)
     return result;
 }
 
+bool script_is_over(const struct script *script)
+{
+    return script->ending != ENDING_NONE;
+}
+
+void script_abort(struct script *script, bool is_by_signal)
+{
+    if (!script->ending)
+        script_end(script, is_by_signal ? ENDING_INTERRUPTED : ENDING_ABORTED);
+}
+
 struct rig *script_rig(struct script *script)
 {
     return script->rig;
@@ -191,9 +242,6 @@ void script_free(struct script *script)
 {
     LIST_EACH (node, &script->fibers)
         fiber_stop(CONTAINER_OF(node, struct fiber, node));
-    task_cancel(&script->watch);
-    timer_stop(&script->heartbeat);
-    waiter_cancel(&script->trouble);
     lua_close(script->lua);
     json_decref(script->scratch);
     rig_free(script->rig);

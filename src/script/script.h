@@ -13,6 +13,7 @@ struct script_options {
     json_t *params; /* Values for `param`, by name. May be NULL. */
     struct rig_options rig;
     bool is_simulation; /* What `simulated()` says. A rehearsal for a live run is not one. */
+    bool has_operator;  /* `pause` waits for one. */
     int64_t time_limit_ns;
     void (*on_print)(void *context, struct slice line); /* NULL drops what the script prints. */
     void *context;
@@ -37,5 +38,21 @@ void script_run(struct script *script, size_t index);
 /* The scenario's entry in a result file; and the same without its measurements. */
 json_t *script_result(struct script *script);
 json_t *script_verdict(struct script *script);
+
+bool script_is_over(const struct script *script);
+
+/* Ends a drill's scenario from outside, unless it is over. */
+void script_abort(struct script *script, bool is_by_signal);
+
+/* The earliest `pause` that is waiting for the operator. Its number is 0 if none is. */
+struct pause {
+    uint64_t number;
+    const char *text;
+};
+
+struct pause script_pause(const struct script *script);
+
+/* Lets that one go on. Returns false if there is none. */
+bool script_next(struct script *script);
 
 struct rig *script_rig(struct script *script);

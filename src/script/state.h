@@ -10,7 +10,8 @@
 enum ending {
     ENDING_NONE,
     ENDING_DONE,
-    ENDING_HALTED, /* By the scenario library, which knows why. */
+    ENDING_HALTED,  /* By the scenario library, which knows why. */
+    ENDING_ABORTED, /* By the operator of a drill. */
     ENDING_ERROR,
     ENDING_TROUBLE,
     ENDING_INTERRUPTED,
@@ -30,6 +31,7 @@ struct script {
      * so that a live run's phases are as long as a simulation's. */
     struct moment moment;
     struct list fibers;
+    uint64_t pauses; /* That have waited for the operator. */
 
     size_t memory;
     bool is_confined; /* The script's code is running, so the limit on memory applies. */

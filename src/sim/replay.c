@@ -5,6 +5,7 @@
 #include "core/answer.h"
 #include "core/relay.h"
 #include "plan/result.h"
+#include "plan/result_timeline.h"
 
 struct replay {
     struct runtime runtime;
@@ -23,6 +24,8 @@ struct replay {
     json_t *admitted;
     json_t *decided;
     json_t *transitions;
+    struct timeline timeline;
+    struct spells spells;
     uint64_t refused[2]; /* Bad calls, and good ones. */
     uint64_t failures;
     uint64_t timeouts;
@@ -96,6 +99,20 @@ static void note_decision(struct playing *playing, bool is_admitted)
         replay->refused[is_good(replay, call)]++;
 }
 
+static void note_end(struct playing *playing)
+{
+    struct replay *replay = playing->replay;
+    const struct logged_call *call = playing->call;
+    struct tally *bucket = timeline_at(&replay->timeline, replay->runtime.now_ns);
+    struct landing landing = {.outcome = !playing->is_admitted   ? OUTCOME_REJECTED
+                                         : is_good(replay, call) ? OUTCOME_OK
+                                                                 : OUTCOME_FAILED,
+                              .latency_ns = replay->runtime.now_ns - call->at_ns};
+    tally_add(bucket, &landing, false);
+    bucket->events[EVENT_ATTEMPT] += playing->is_admitted;
+    bucket->events[EVENT_TIMEOUT] += playing->is_admitted && times_out(replay, call);
+}
+
 static void playing_free(struct playing *playing)
 {
     port_close(&playing->caller);
@@ -125,6 +142,7 @@ static void on_playing(struct task *task)
         return;
     if (!playing->is_admitted)
         note_decision(playing, false);
+    note_end(playing);
     playing_free(playing);
 }
 
@@ -159,6 +177,7 @@ static void on_start(struct task *task)
     struct playing *playing = NEW(struct playing);
     *playing = (struct playing){.replay = replay, .call = &replay->log->calls[replay->started++]};
     count_call(replay, playing->call);
+    timeline_at(&replay->timeline, task_now(task))->started++;
     list_append(&replay->calls, &playing->node);
     task_init(&playing->task, task->runtime, on_playing);
     playing->observer.on_event = ignore_event;
@@ -177,6 +196,7 @@ static void on_transition(void *context, const struct transition *transition)
         replay->left_closed_ns = transition->at_ns;
     if (transition->to == BREAKER_CLOSED)
         replay->open_ns += transition->at_ns - replay->left_closed_ns;
+    spells_enter(&replay->spells, transition->to, transition->at_ns);
     bool is_whole = transition->at_ns % MILLISECOND == 0;
     json_array_append_new(replay->transitions,
                           json_pack("{so ss ss ss so*}", "at_ms",
@@ -213,6 +233,7 @@ void replay_run(struct call_log *log, const struct breaker_config *config, int64
         .admitted = json_array(),
         .decided = json_array(),
         .transitions = json_array(),
+        .spells = spells_new(log->count ? log->calls[log->count - 1].at_ns : 0),
     };
     if (!result_set_has_status(&config->failures, STATUS_ABANDONED))
         result_set_add_statuses(&replay.config.ignore, STATUS_ABANDONED, STATUS_ABANDONED);
@@ -232,9 +253,12 @@ void replay_run(struct call_log *log, const struct breaker_config *config, int64
     while ((replay.started < log->count || !list_is_empty(&replay.calls)) && !*interrupt &&
            runtime_step(&replay.runtime, NEVER))
         continue;
-    json_object_update_new(result, json_pack("{so so so so}", "summary", summary_of(&replay),
-                                             "transitions", replay.transitions, "held",
-                                             replay.decided, "admitted", replay.admitted));
+    json_t *timeline = result_timeline(&replay.timeline);
+    json_object_set_new(timeline, "breaker", replay.spells.list);
+    json_object_update_new(result,
+                           json_pack("{so so so so so}", "summary", summary_of(&replay), "timeline",
+                                     timeline, "transitions", replay.transitions, "held",
+                                     replay.decided, "admitted", replay.admitted));
 
     replay.guard->on_transition = NULL;
     timer_stop(&replay.timer);
@@ -243,5 +267,6 @@ void replay_run(struct call_log *log, const struct breaker_config *config, int64
     runtime_drain(&replay.runtime);
     replay.guard->stage.free(&replay.guard->stage);
     runtime_deinit(&replay.runtime);
+    timeline_deinit(&replay.timeline);
     whole_release(&replay.request);
 }

@@ -163,7 +163,7 @@ static struct listener *virtual_listen(struct driver *driver, const struct addre
         address.port = ++driver_of(driver)->last_port;
     struct virtual_listener *listener = NEW(struct virtual_listener);
     listener->listener =
-        (struct listener){address, listener_set_mode, listener_disconnect, listener_close};
+        (struct listener){address, listener_set_mode, listener_disconnect, listener_close, NULL};
     listener->stage = stage;
     list_init(&listener->links);
     list_append(&driver_of(driver)->listeners, &listener->node);

@@ -121,6 +121,11 @@ const struct stage *load_target(const struct load *load)
     return load->stage;
 }
 
+const struct request_config *load_request(const struct load *load)
+{
+    return &load->config.request;
+}
+
 void load_stop(struct load *load)
 {
     load->ends_ns = 0;

@@ -29,6 +29,7 @@ void load_set_rate(struct load *load, double rate, int64_t at_ns);
 double load_peak_rate(const struct load *load);
 
 const struct stage *load_target(const struct load *load);
+const struct request_config *load_request(const struct load *load);
 
 /* Starts no more requests. Those in flight go on. */
 void load_stop(struct load *load);

@@ -1,4 +1,5 @@
 /* The validator: each mistake is named by its field, with help towards what was meant. */
+#include "plan/dependency_faults.h"
 #include "plan/fault_config.h"
 #include "support/bench.h"
 

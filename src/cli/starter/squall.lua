@@ -372,6 +372,25 @@ function now() end
 ---@return number milliseconds
 function wait_until(condition, limit) end
 
+---Checks `condition` now. If it is false, the scenario ends with no verdict.
+---@param label string
+---@param condition fun(): any
+function steady(label, condition) end
+
+---Checks `condition` four times a second from now on. Once it is true, all faults stop and the
+---scenario fails.
+---@param label string
+---@param condition fun(): any
+function abort_if(label, condition) end
+
+---Waits for the operator of a drill. Under any other command it only marks the timeline.
+---@param text string
+function pause(text) end
+
+---Marks the timeline.
+---@param text string
+function note(text) end
+
 ---Runs functions side by side, and returns each one's first result.
 ---@param ... fun(): any
 ---@return any ...

@@ -91,7 +91,8 @@ function methods.stats(self, ...)
     return stats_of_last(self, ...)
   end
   local start_ns = native.now()
-  local samples, figures = native.stats(self.handle, phase and phase.handle, start_ns + STATS_WAIT_LIMIT_NS)
+  local deadline_ns = not verdict.is_in_guard() and start_ns + STATS_WAIT_LIMIT_NS or nil
+  local samples, figures = native.stats(self.handle, phase and phase.handle, deadline_ns)
   if native.now() - start_ns > STATS_WAIT_WARNING_NS then
     local format = "stats waited %s for requests to end, while load and faults went on"
     verdict.warn(format, native.duration_text(native.now() - start_ns))

@@ -9,6 +9,11 @@ local verdict = require("verdict")
 
 local fault = {}
 
+local CUT_SHORT = {
+  operator = "was stopped by hand, so the scenario did not run as it is written",
+  limit = "expired before the scenario was done with it; in a drill, give it a duration to last past ten minutes",
+}
+
 ---@type Class
 local fault_class = { name = "a fault", members = { "fault", "options" } }
 local new_fault = object.define(fault_class)
@@ -79,15 +84,17 @@ function fault.inject(dependency, what, when)
   local rule = plain.pack({ fault = data.fault, options = data.options, when = plain.pack(when) })
   local handle = mistake.check(native.inject(dependency.handle, rule))
   has_injected = true
-  if not (when and when.optional) then
-    local place, name = source.here(), when and when.name or data.fault
-    verdict.at_close(function()
-      if native.hits(handle) == 0 then
-        local format = 'the fault "%s" never fired on %s, so it tested nothing; if that is fine, set optional = true'
-        verdict.fail(place, "never-fired", format:format(name, dependency.name))
-      end
-    end)
-  end
+  local place, name = source.here(), when and when.name or data.fault
+  local is_optional = when and when.optional
+  verdict.at_close(function()
+    local cutter = native.cut_short_by(handle)
+    if cutter then
+      verdict.withhold(place, ('the fault "%s" on %s %s'):format(name, dependency.name, CUT_SHORT[cutter]))
+    elseif native.hits(handle) == 0 and not is_optional then
+      local format = 'the fault "%s" never fired on %s, so it tested nothing; if that is fine, set optional = true'
+      verdict.fail(place, "never-fired", format:format(name, dependency.name))
+    end
+  end)
   return new_handle({ handle = handle })
 end
 

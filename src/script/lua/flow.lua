@@ -79,7 +79,7 @@ function flow.await(name, limit, goal, wait)
     expected = goal .. " within " .. limit,
     lag_explains = not passed and (is_lag_telling or is_reached and taken - lag <= limit_ns / 1e6) or nil,
   })
-  if not passed then
+  if not passed and not native.is_dry then
     native.halt()
   end
   ---@type Reading
@@ -100,6 +100,16 @@ local function is_true_by_accident(answer)
 end
 
 ---@param condition fun(): any
+---@return boolean
+function flow.ask(condition)
+  local answer = condition()
+  if is_true_by_accident(answer) then
+    mistake.raise("the function returned %s, which Lua takes as true; return a comparison", describe(answer))
+  end
+  return answer and true or false
+end
+
+---@param condition fun(): any
 ---@param limit string
 ---@return number
 function flow.wait_until(condition, limit)
@@ -107,11 +117,9 @@ function flow.wait_until(condition, limit)
   return flow.await("wait_until", limit, "true", function(deadline_ns)
     local start_ns = native.now()
     while true do
-      local answer = condition()
-      if is_true_by_accident(answer) then
-        mistake.raise("the function returned %s, which Lua takes as true; return a comparison", describe(answer))
-      elseif answer or native.now() >= deadline_ns then
-        return answer and true or false, "still false"
+      local answer = flow.ask(condition)
+      if answer or native.now() >= deadline_ns then
+        return answer, "still false"
       end
       local pause_ns = math.max(SHORTEST_POLL_NS, (native.now() - start_ns) // 1000)
       native.sleep_until(math.min(native.now() + pause_ns, deadline_ns))

@@ -18,9 +18,6 @@ local MISSING = {
 for name in ("debug package load loadfile dofile collectgarbage"):gmatch("%S+") do
   MISSING[name] = "scripts have no " .. name
 end
-for name in ("steady abort_if pause note"):gmatch("%S+") do
-  MISSING[name] = "this version of Squall has no " .. name
-end
 
 ---@param library table
 ---@param changes? table

@@ -1,6 +1,7 @@
 -- What the host calls: a file's top level, one of its scenarios, and the result.
 local app = require("app")
 local dependency = require("dependency")
+local drill = require("drill")
 local flow = require("flow")
 local mistake = require("mistake")
 local native = require("native")
@@ -39,15 +40,19 @@ end
 
 ---@type table<string, function>
 local functions = {
+  abort_if = drill.abort_if,
   app = app.declare,
   dependency = dependency.declare,
+  note = drill.note,
   now = flow.now,
   observe = dependency.observe_all,
   parallel = flow.parallel,
+  pause = drill.pause,
   phase = flow.phase,
   record = verdict.record,
   simulated = native.is_simulated,
   sleep = flow.sleep,
+  steady = drill.steady,
   wait_until = flow.wait_until,
 }
 
@@ -160,6 +165,8 @@ function main.result(ending, detail, is_mistake, culprit)
   elseif ending == "out_of_time" then
     local message = ("the scenario was still running after %s; --time-limit allows more"):format(detail)
     problem = { kind = "lua", message = message, file = file, line = running and running.line }
+  elseif ending == "aborted" then
+    verdict.fail(running or { file = file }, "aborted", "aborted: the operator stopped the drill")
   end
   local result = verdict.result(ending, problem)
   result.file, result.seed, result.params = file, run_seed, declared_params

@@ -1,6 +1,7 @@
 -- Measurements are plain Lua numbers, so they carry no unit and no margin of error. The latest
 -- ones are remembered here, where `expect` finds them again by their value.
 local source = require("source")
+local verdict = require("verdict")
 
 local readings = {}
 
@@ -27,8 +28,10 @@ local count = 0
 ---@param reading Reading
 ---@return any value
 function readings.note(reading)
-  ring[count % REMEMBERED + 1] = reading
-  count = count + 1
+  if not verdict.is_in_guard() then
+    ring[count % REMEMBERED + 1] = reading
+    count = count + 1
+  end
   return reading.value
 end
 

@@ -59,7 +59,7 @@ end
 ---@param percentile number
 local function doubt_if_of_rejections(data, count, percentile)
   local rejected, seen, place = data.figures.rejected, data.seen, source.here()
-  if rejected == 0 or rejected * 100 < count * percentile or seen.doubt then
+  if rejected == 0 or rejected * 100 < count * percentile or seen.doubt or verdict.is_in_guard() then
     return
   end
   seen.doubt = true

@@ -1,5 +1,6 @@
 -- What a scenario has shown so far, and the verdict that follows from it.
 local mistake = require("mistake")
+local native = require("native")
 local plain = require("plain")
 local source = require("source")
 
@@ -23,6 +24,7 @@ local WARNING_LIMIT = 100
 local expectations = plain.list() ---@type Expectation[]
 local failures = plain.list() ---@type Remark[]
 local warnings = plain.list() ---@type Remark[]
+local doubts = {} ---@type Remark[]
 local warned = {} ---@type table<string, boolean>
 local records = {} ---@type table<string, any>
 local closing_checks = {} ---@type function[]
@@ -45,6 +47,9 @@ function verdict.add(expectation)
   expectation.source = source.text(expectation)
   expectation.label = expectation.label or expectation.source
   expectations[#expectations + 1] = expectation
+  if not expectation.passed and not native.is_dry then
+    native.tell("failure", ("%s: expected %s, got %s"):format(expectation.label, expectation.expected, expectation.got))
+  end
 end
 
 ---Fails the scenario for something other than an expectation.
@@ -55,13 +60,29 @@ function verdict.fail(place, id, message)
   failures[#failures + 1] = { id = id, message = message, file = place.file, line = place.line }
 end
 
+---Keeps the scenario from passing, for something that is no failure of the system under test.
+---@param place Place
+---@param message string
+function verdict.withhold(place, message)
+  doubts[#doubts + 1] = { message = message, file = place.file, line = place.line }
+end
+
+---The fibers of `abort_if`. They read figures all the time, which must leave no trace.
+---@type table<thread, boolean>
+verdict.guards = {}
+
+---@return boolean
+function verdict.is_in_guard()
+  return verdict.guards[coroutine.running()] or false
+end
+
 ---Warns about a line, once for each `format`.
 ---@param place Place
 ---@param format string
 ---@param ... any
 function verdict.warn_at(place, format, ...)
   local key = ("%s:%s:%s"):format(place.file, place.line, format)
-  if not warned[key] and #warnings < WARNING_LIMIT then
+  if not warned[key] and #warnings < WARNING_LIMIT and not verdict.is_in_guard() then
     warned[key] = true
     warnings[#warnings + 1] = { message = format:format(...), file = place.file, line = place.line }
   end
@@ -106,7 +127,7 @@ end
 local function decide(ending, problem)
   if problem then
     return problem.kind == "environment" and "no_verdict" or "error"
-  elseif ending ~= "done" and ending ~= "halted" then
+  elseif ending ~= "done" and ending ~= "halted" and ending ~= "aborted" then
     return "interrupted"
   end
   local result = #failures > 0 and "failed" or "passed"
@@ -118,11 +139,31 @@ local function decide(ending, problem)
   return result
 end
 
+---With no harm done, what was expected of the system says nothing.
+local function set_aside_for_dry_run()
+  local kept = plain.list()
+  for _, failure in ipairs(failures) do
+    table.insert(failure.id == "aborted" and kept or warnings, failure)
+  end
+  expectations, failures = plain.list(), kept
+  verdict.withhold({}, "a dry run has no verdict; its hits are what each fault would have hit")
+end
+
 ---@param ending string
 ---@param problem? Problem
 ---@return table
 function verdict.result(ending, problem)
+  if native.is_dry then
+    set_aside_for_dry_run()
+  end
   local result = decide(ending, problem)
+  for _, doubt in ipairs(doubts) do
+    if result == "passed" then
+      result, problem = "no_verdict", { kind = "environment", message = doubt.message, file = doubt.file, line = doubt.line }
+    else
+      warnings[#warnings + 1] = doubt
+    end
+  end
   return {
     verdict = result,
     passed = result == "passed",

@@ -7,6 +7,7 @@
 ---@field null lightuserdata JSON's null.
 ---@field list_mark table The metatable of a table that is a list even when empty.
 ---@field memory_limit_mib integer
+---@field is_dry boolean Faults do no harm.
 ---
 ---@field now fun(): integer
 ---@field sleep_until fun(deadline: integer)
@@ -31,7 +32,7 @@
 ---
 ---@field open_phase fun(name: string): lightuserdata
 ---@field close_phase fun(phase: lightuserdata)
----@field stats fun(dependency: lightuserdata, phase: lightuserdata?, deadline: integer): userdata, table Waits; gives samples and figures.
+---@field stats fun(dependency: lightuserdata, phase: lightuserdata?, deadline: integer?): userdata, table Waits, if there is a deadline; gives samples and figures.
 ---@field stats_of_last fun(dependency: lightuserdata, span: integer): userdata, table
 ---@field percentile fun(samples: userdata, percentile: number, outcome: string?): integer, number, number?, number? The count, then milliseconds: as measured, less all lag, and less the lag that held requests up.
 ---@field state fun(dependency: lightuserdata): string
@@ -46,6 +47,13 @@
 ---@field start_observing fun()
 ---@field observe fun(phase: lightuserdata?, ...: lightuserdata): table Of those dependencies together.
 ---@field attempt_log fun(dependency: lightuserdata, first: integer, count: integer): table[]?
+---
+---@field mark fun(event: string, text: string): nil, Problem?
+---@field tell fun(event: string, text: string)
+---@field await_operator fun(text: string)
+---@field heal_all fun()
+---@field cut_short_by fun(rule: lightuserdata): "operator"|"limit"|nil
+---@field faults_by_hand fun(): integer
 ---
 ---@field read fun(kind: "duration"|"span"|"share"|"text", value: any): any, Problem?
 ---@field duration_text fun(duration: integer): string

@@ -39,14 +39,14 @@ def free_port():
 
 
 class Server:
-    """A running `squall serve`. `url`, `host` and `port` are those of its first dependency."""
+    """A running `serve` or `drill`. `url`, `host` and `port` are those of its first dependency."""
 
-    def __init__(self, folder, arguments, program, **options):
+    def __init__(self, folder, arguments, program, command="serve", **options):
         handle, log = tempfile.mkstemp(dir=folder, suffix=".log")
         self.log, self.result_path = Path(log), Path(log + ".json")
         admin = [] if "--admin" in arguments else ["--admin", "127.0.0.1:0"]
         self.process = subprocess.Popen(
-            [program, "serve", *map(str, arguments), *admin, "--json", self.result_path],
+            [program, command, *map(str, arguments), *admin, "--json", self.result_path],
             stdout=handle, stderr=handle, cwd=folder, **options)
         os.close(handle)
 
@@ -64,14 +64,22 @@ class Server:
     def output(self):
         return self.log.read_text()
 
-    def stop(self):
+    def await_output(self, text):
+        wait_until(lambda: text in self.output() or self.process.poll() is not None, repr(text))
+        assert text in self.output(), self.output()
+
+    def stop(self, status=128 + signal.SIGTERM):
         """Stops it, checks that it ended cleanly, and returns its result."""
         self.process.terminate()
+        return self.finish(status)
+
+    def finish(self, status):
+        """Waits for it to exit, and returns its result."""
         try:
-            status = self.process.wait(20)
+            self.process.wait(20)
         finally:
             self.process.kill()
-        assert status == 128 + signal.SIGTERM, f"status {status}\n{self.output()}"
+        assert self.process.returncode == status, f"{self.process.returncode}\n{self.output()}"
         return json.loads(self.result_path.read_text())
 
     def kill(self):
@@ -117,5 +125,12 @@ class SquallTest(unittest.TestCase):
     def serve(self, *arguments, program=SQUALL, **options):
         server = Server(self.folder, arguments, program, **options)
         self.addCleanup(server.close)
+        server.await_ready()
+        return server
+
+    def drill(self, *arguments, **options):
+        """Its exit status is a verdict, so the test must `stop` or `finish` it."""
+        server = Server(self.folder, arguments, SQUALL, "drill", stdin=subprocess.DEVNULL, **options)
+        self.addCleanup(server.kill)
         server.await_ready()
         return server

@@ -1,0 +1,152 @@
+#include "cli/station.h"
+
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "cli/control_port.h"
+#include "cli/interrupt.h"
+#include "cli/outputs.h"
+#include "net/live.h"
+#include "plan/fields.h"
+#include "plan/rig_apps.h"
+#include "plan/rig_safety.h"
+#include "report/remarks.h"
+#include "store/host.h"
+
+bool station_open(struct station *station, const struct options *options, struct error *error)
+{
+    *station = (struct station){.options = options, .console = outputs_console(options)};
+    if (!error_is_set(error) && outputs_prepare(options, error) &&
+        event_log_open(&station->log, options->outputs[OUTPUT_LOG], error))
+        station->driver = command_open_live(options, error);
+    return station->driver != NULL;
+}
+
+int station_close(struct station *station, int status)
+{
+    struct error error = {0};
+    if (station->driver)
+        station->driver->free(station->driver);
+    console_close(&station->console);
+    return event_log_close(&station->log, &error) ? status : command_fail(&error);
+}
+
+static void on_entry(void *context, const json_t *entry)
+{
+    struct station *station = context;
+    event_log_write(&station->log, entry);
+    /* What came before the start is in the announcement. */
+    if (!station->progress.rig)
+        return;
+    console_entry(&station->console, entry);
+    if (station->on_entry)
+        station->on_entry(station, entry);
+}
+
+struct chronicle_listener station_listener(struct station *station)
+{
+    return (struct chronicle_listener){on_entry, station};
+}
+
+struct script_options station_script_options(struct station *station, const struct suite *suite)
+{
+    struct script_options options = suite_script_options(suite, &suite->files[0]);
+    options.rig.new_store_host = serving_store_host_new;
+    options.rig.listener = station_listener(station);
+    options.on_print = outputs_print;
+    options.context = &station->console;
+    return options;
+}
+
+int station_check_script(struct script *script, const char *path)
+{
+    json_t *outline = script_outline(script), *problem = json_object_get(outline, "error");
+    struct error error = {0};
+    int status = EXIT_HELD;
+    if (problem) {
+        struct buffer text = {0};
+        remarks_of_error(problem, "", &text);
+        fputs(text.data, stderr);
+        buffer_deinit(&text);
+        status = text_at_is(problem, "kind", "environment") ? EXIT_NO_VERDICT : EXIT_BAD_INPUT;
+    } else if (!script_rig(script)->dependency_count) {
+        error_set(&error, ERROR_INPUT, "the top level of %s declares no dependency", path);
+        status = command_fail(&error);
+    }
+    json_decref(outline);
+    return status;
+}
+
+static void announce(struct console *console, const struct admin *admin)
+{
+    const struct rig *rig = admin->rig;
+    bool has_tls = false;
+    for (size_t i = 0; i < rig->dependency_count; i++) {
+        const struct dependency *dependency = rig->dependencies[i];
+        char *upstream = dependency_upstream_text(dependency);
+        struct url url = dependency_url(dependency);
+        console_say(console, "%s: %s://%s -> %s", dependency->name, scheme_names[url.scheme],
+                    url.authority, upstream);
+        for (size_t j = 0; j < dependency->faults.rule_count; j++) {
+            const struct rule_config *rule = &dependency->faults.rules[j]->config;
+            console_say(console, "  fault: %s", rule->summary);
+            if (rule->fault.kind->point == FAULT_AT_LOOKUP && !dependency->config.has_engine)
+                console_say(console, "    only callers that ask Squall's DNS server for %s meet it",
+                            dependency->host);
+        }
+        has_tls |= dependency->config.has_tls;
+        free(upstream);
+    }
+    LIST_EACH (node, &admin->proxies.all) {
+        const struct proxy *proxy = CONTAINER_OF(node, struct proxy, node);
+        console_say(console, PROXY_FORMAT, proxy->name, proxy->listen.text, proxy->upstream,
+                    proxy->listener ? "" : " (disabled)");
+    }
+    if (has_tls)
+        console_say(console, "ca: %s", rig->driver->tls_ca_file(rig->driver));
+    console_say(console, "admin: http://%s", address_text(&admin->listener->address).text);
+    console_say(console, "dashboard: http://%s/dashboard",
+                address_text(&admin->listener->address).text);
+    struct address dns = live_dns_address(rig->driver);
+    console_say(console, "dns: %s", address_text(&dns).text);
+    console_say(console, admin->options.drill
+                             ? "ready; Ctrl-C stops all faults, and a second one exits"
+                             : "ready; stop with Ctrl-C");
+}
+
+int station_start(struct station *station, struct rig *rig, struct script *drill,
+                  const char *scenario)
+{
+    struct error error = {0};
+    station->admin = control_port_open(station->options, rig, drill, scenario, &error);
+    if (!station->admin)
+        return command_fail(&error);
+    rig_start_servers(rig);
+    if (error_is_set(&rig->driver->trouble)) {
+        int status = command_fail(&rig->driver->trouble);
+        json_t *apps = json_pack("{so}", "apps", rig_apps_json(rig));
+        console_details(&station->console, apps);
+        json_decref(apps);
+        admin_free(station->admin);
+        return status;
+    }
+    if (drill)
+        interrupt_defer();
+    console_never_wait(&station->console);
+    announce(&station->console, station->admin);
+    station->progress =
+        (struct progress){.console = &station->console, .rig = rig, .is_serving = true};
+    progress_start(&station->progress);
+    return EXIT_HELD;
+}
+
+void station_stop(struct station *station)
+{
+    if (station->admin->is_exiting) {
+        console_say(&station->console, "draining, for at most %s",
+                    duration_text(DRAIN_LIMIT_NS).text);
+        rig_drain(station->admin->rig);
+    }
+    progress_stop(&station->progress);
+    admin_free(station->admin);
+}

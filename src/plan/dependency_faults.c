@@ -1,0 +1,108 @@
+#include "plan/dependency_faults.h"
+
+#include <stdlib.h>
+
+#include "core/client.h"
+#include "plan/dependency_tls.h"
+#include "plan/fault_config.h"
+#include "plan/result.h"
+
+static void limit_lifetime(struct rule_config *config)
+{
+    char *summary =
+        xformat("%s,duration=%s", config->summary, duration_text(FAULT_LIFETIME_NS).text);
+    free(config->summary);
+    config->summary = summary;
+    config->when.duration_ns = FAULT_LIFETIME_NS;
+    config->has_imposed_end = true;
+}
+
+static struct rule *inject(struct dependency *dependency, json_t *json, int64_t at_ns,
+                           bool is_by_hand, struct error *error)
+{
+    struct rule_config config;
+    if (dependency->is_app)
+        error_set(error, ERROR_INPUT, "%s is an app; faults belong to a dependency that it calls",
+                  dependency->name);
+    if (dependency->faults.rule_count == RULE_LIMIT)
+        error_set(error, ERROR_INPUT, "a dependency may be given at most %d faults", RULE_LIMIT);
+    struct fault_target target = {dependency->config.has_engine,
+                                  dependency_faults_see_tls(&dependency->config),
+                                  dependency->config.is_raw, dependency->is_simulated};
+    if (!rule_config_read(json, &target, &config, error))
+        return NULL;
+    config.is_by_hand = is_by_hand;
+    if (!config.when.duration_ns && (is_by_hand || dependency->is_drilled))
+        limit_lifetime(&config);
+    json_array_append(dependency->rule_settings, json);
+    struct rule *rule = fault_set_inject(&dependency->faults, &config, at_ns);
+    if (chronicle_is_heard(dependency->chronicle))
+        chronicle_tell(dependency->chronicle, at_ns, "fault", result_fault(dependency, rule),
+                       "%s was given the fault %s%s", dependency->name, rule->config.summary,
+                       is_by_hand ? ", by hand" : "");
+    return rule;
+}
+
+struct rule *dependency_inject(struct dependency *dependency, json_t *rule, int64_t at_ns,
+                               struct error *error)
+{
+    return inject(dependency, rule, at_ns, false, error);
+}
+
+struct rule *dependency_inject_by_hand(struct dependency *dependency, json_t *rule,
+                                       struct error *error)
+{
+    return inject(dependency, rule, dependency->driver->runtime.now_ns, true, error);
+}
+
+size_t rule_stop_by_hand(struct rule *rule)
+{
+    if (rule->has_ended)
+        return 0;
+    rule->was_cut_short = true;
+    rule_stop(rule, task_now(&rule->task));
+    return 1;
+}
+
+size_t dependency_heal_by_hand(struct dependency *dependency)
+{
+    size_t count = 0;
+    LIST_EACH (node, &dependency->faults.live)
+        count += rule_stop_by_hand(CONTAINER_OF(node, struct rule, node));
+    return count;
+}
+
+static void tell_end(struct dependency *dependency, const struct rule *rule)
+{
+    if (!chronicle_is_heard(dependency->chronicle))
+        return;
+    chronicle_tell(dependency->chronicle, rule->ends_ns, "fault_end",
+                   result_fault(dependency, rule), "%s was rid of the fault %s%s", dependency->name,
+                   rule->config.summary, rule_has_expired(rule) ? ", which expired" : "");
+}
+
+/* A fault of lookups or dials would never be met by a caller with a warm pool. */
+static void drop_connections(struct dependency *dependency, struct listener *listener,
+                             enum disconnect how)
+{
+    if (!dependency->replicas)
+        client_retire_connections(dependency->entry_client);
+    for (uint32_t i = 0; i < dependency_engine_count(dependency); i++)
+        client_retire_connections(dependency->replicas[i].client);
+    dependency->witness.resets += how == DISCONNECT_RESET;
+    listener->disconnect(listener, how);
+}
+
+void dependency_on_rule_change(void *context, const struct rule *rule, bool was_on)
+{
+    struct dependency *dependency = context;
+    struct listener *listener =
+        dependency->replicas ? dependency->fault_listener : dependency->listener;
+    if (rule->has_ended)
+        tell_end(dependency, rule);
+    if (dependency->is_dry)
+        return;
+    listener->set_mode(listener, fault_set_listener_mode(&dependency->faults));
+    if (rule->is_on && !was_on && rule->config.fault.disconnect != DISCONNECT_NONE)
+        drop_connections(dependency, listener, rule->config.fault.disconnect);
+}

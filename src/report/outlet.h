@@ -1,0 +1,17 @@
+/* Writes to a descriptor on a thread of its own. A pipe that nobody reads, a paused terminal or a
+ * slow disk then costs lines, and never holds up the traffic or the button that stops the faults.
+ */
+#pragma once
+
+#include "base/slice.h"
+
+struct outlet;
+
+/* Takes over `descriptor`. `gap` is written in place of each run of texts that had no room. */
+struct outlet *outlet_new(int descriptor, const char *gap);
+
+/* Takes all of `text` or none. */
+void outlet_write(struct outlet *outlet, struct slice text);
+
+/* Waits for as long as the reader keeps reading. Returns the errno of the first loss, or 0. */
+int outlet_close(struct outlet *outlet);

@@ -1,0 +1,105 @@
+/* The timeline's marks, and the operator. */
+#include "script/fiber.h"
+#include "script/natives.h"
+#include "script/value.h"
+
+static int native_mark(lua_State *lua)
+{
+    struct error error = {0};
+    struct script *script = script_of(lua);
+    if (!chronicle_need_room(&script->rig->chronicle, &error))
+        return value_push_error(lua, &error);
+    chronicle_mark(&script->rig->chronicle, script->moment.ns, luaL_checkstring(lua, 1),
+                   luaL_checkstring(lua, 2));
+    return 0;
+}
+
+static int native_tell(lua_State *lua)
+{
+    struct script *script = script_of(lua);
+    chronicle_tell(&script->rig->chronicle, script->moment.ns, luaL_checkstring(lua, 1), NULL, "%s",
+                   luaL_checkstring(lua, 2));
+    return 0;
+}
+
+static bool may_go_on(struct fiber *fiber)
+{
+    return !fiber->pause.number;
+}
+
+static int native_await_operator(lua_State *lua)
+{
+    struct script *script = script_of(lua);
+    struct fiber *fiber = fiber_of(lua);
+    if (!script->options.has_operator)
+        return 0;
+    fiber->pause = (struct pause){++script->pauses, luaL_checkstring(lua, 1)};
+    return fiber_wait(
+        lua, &(struct wait){.is_over = may_go_on, .signal = &fiber->changed, .deadline_ns = NEVER});
+}
+
+static struct fiber *first_paused(const struct script *script)
+{
+    struct fiber *first = NULL;
+    LIST_EACH (node, &script->fibers) {
+        struct fiber *fiber = CONTAINER_OF(node, struct fiber, node);
+        if (fiber->pause.number && (!first || fiber->pause.number < first->pause.number))
+            first = fiber;
+    }
+    return script->ending ? NULL : first;
+}
+
+struct pause script_pause(const struct script *script)
+{
+    const struct fiber *fiber = first_paused(script);
+    return fiber ? fiber->pause : (struct pause){0};
+}
+
+bool script_next(struct script *script)
+{
+    struct fiber *fiber = first_paused(script);
+    if (!fiber)
+        return false;
+    chronicle_mark(&script->rig->chronicle, task_now(&fiber->task), "next", "the operator went on");
+    fiber->pause = (struct pause){0};
+    signal_notify(&fiber->changed);
+    return true;
+}
+
+static int native_heal_all(lua_State *lua)
+{
+    struct script *script = script_of(lua);
+    for (size_t i = 0; i < script->rig->dependency_count; i++)
+        fault_set_heal(&script->rig->dependencies[i]->faults, script->moment.ns);
+    return 0;
+}
+
+static int native_cut_short_by(lua_State *lua)
+{
+    const struct rule *rule = value_handle(lua, 1);
+    lua_pushstring(lua, !rule->was_cut_short     ? NULL
+                        : rule_has_expired(rule) ? "limit"
+                                                 : "operator");
+    return 1;
+}
+
+static int native_faults_by_hand(lua_State *lua)
+{
+    const struct rig *rig = script_of(lua)->rig;
+    lua_Integer count = 0;
+    for (size_t i = 0; i < rig->dependency_count; i++)
+        for (size_t j = 0; j < rig->dependencies[i]->faults.rule_count; j++)
+            count += rig->dependencies[i]->faults.rules[j]->config.is_by_hand;
+    lua_pushinteger(lua, count);
+    return 1;
+}
+
+const luaL_Reg drill_natives[] = {
+    {"mark", native_mark},
+    {"tell", native_tell},
+    {"await_operator", native_await_operator},
+    {"heal_all", native_heal_all},
+    {"cut_short_by", native_cut_short_by},
+    {"faults_by_hand", native_faults_by_hand},
+    {NULL, NULL},
+};

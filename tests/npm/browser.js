@@ -1,0 +1,136 @@
+// Drives the real Chromium through one of the checks below, which fails on any console error or any
+// request that leaves the page's own origin. With SCREENSHOTS set, it saves pictures in that folder.
+//
+//     node browser.js CHROMIUM CHECK URL [ARGUMENT...]
+/* global document, window, fetch, Chart, URL */
+import assert from "node:assert/strict";
+import { basename, join } from "node:path";
+import { chromium } from "playwright-core";
+
+const [executablePath, check, url, ...rest] = process.argv.slice(2);
+
+async function picture(page, name) {
+  if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
+}
+
+const see = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const button = (page, name) => page.getByRole("button", { name, exact: true });
+
+/** The highest point of each line in the page's charts. */
+function peaks(page) {
+  return page.evaluate(() => {
+    const highest = {};
+    for (const { label = "points", data } of Object.values(Chart.instances).flatMap((chart) => chart.data.datasets)) {
+      highest[label] = Math.max(highest[label] ?? 0, ...data.map((point) => point.y || 0));
+    }
+    return highest;
+  });
+}
+
+async function assertInert(page, text) {
+  assert.ok((await page.locator("body").innerText()).includes(text), `the page does not show ${text}`);
+  assert.equal(await page.locator("img").count(), 0);
+  assert.equal(await page.evaluate(() => window.harmed), undefined);
+}
+
+const checks = {
+  async outage(page) {
+    await page.goto(url);
+    await see(page, ".heading .badge", "breaker closed");
+    await see(page, ".figures", /\D0% errors/);
+    await page.getByLabel("Spec").fill("status=503");
+    await page.keyboard.press("Enter");
+    await see(page, "#faults li", "status=503,duration=1m");
+    await see(page, ".heading .badge", "breaker open");
+    await see(page, ".band.open");
+    await see(page, ".band.fault", "status=503");
+    await see(page, ".figures", "100% errors");
+    await picture(page, "outage");
+
+    await page.reload();
+    await see(page, "#status", "1 fault on");
+    await page.keyboard.press("Tab");
+    assert.equal(await page.evaluate(() => document.activeElement.textContent), "Stop all faults");
+    await page.keyboard.press("Enter");
+    await see(page, "#status", "no faults");
+    await see(page, ".heading .badge", "breaker closed");
+    await see(page, ".figures", /\D0% errors/);
+    await see(page, "#log", "the operator stopped all faults");
+    const { ok, failed, rejected, retries, p99 } = await peaks(page);
+    assert.ok(ok && failed && rejected && retries && p99);
+
+    const background = () => page.evaluate(() => window.getComputedStyle(document.body).backgroundColor);
+    const light = await background();
+    await button(page, "Dark theme").click();
+    assert.notEqual(await background(), light);
+    await picture(page, "recovery-dark");
+  },
+
+  async drill(page, errors, token, text) {
+    await page.goto(url);
+    await page.getByLabel("SQUALL_TOKEN").fill(token);
+    assert.match(errors.pop(), /401/);
+    await button(page, "Connect").click();
+    await see(page, "#pause", text);
+    await page.getByLabel("Note").fill(`seen ${text}`);
+    await button(page, "Add note").click();
+    await see(page, "#log", `note: seen ${text}`);
+
+    await page.getByLabel("Spec").fill("latncy=1s");
+    await button(page, "Inject").click();
+    await see(page, "#problem", 'did you mean "latency"');
+    assert.match(errors.pop(), /400/);
+    await page.getByLabel("Spec").fill("latency=1ms");
+    await button(page, "Inject").click();
+    await page.locator("#faults button").click();
+    await see(page, "#no-faults");
+    await picture(page, "pause");
+
+    await button(page, "Next step").click();
+    await see(page, "#status", "PASS");
+    await assertInert(page, text);
+  },
+
+  async stranger(page, errors, target) {
+    await page.goto(url);
+    const read = await page.evaluate(async (base) => {
+      const post = (path, body) => fetch(base + path, { method: "POST", mode: "no-cors", body: JSON.stringify(body) });
+      await post("/v1/dependencies/api/faults", { spec: "status=503" }).catch(() => {});
+      await post("/proxies", { name: "x", listen: "127.0.0.1:0", upstream: "127.0.0.1:1" }).catch(() => {});
+      await post("/v1/exit").catch(() => {});
+      const frame = Object.assign(document.createElement("iframe"), { src: `${base}/dashboard` });
+      await new Promise((resolve) => (document.body.appendChild(frame).onload = resolve));
+      const paths = ["/v1/events", "/v1/dependencies", "/metrics", "/dashboard"];
+      return Promise.all(paths.map((path) => fetch(base + path).then(() => path, () => null)));
+    }, target);
+    assert.deepEqual(read.filter(Boolean), []);
+    assert.equal(await page.frames()[1].locator("#stop").count(), 0);
+    errors.length = 0;
+  },
+
+  /** Prints what a report shows. */
+  async report(page, errors, text) {
+    await page.goto(url);
+    if (text) await assertInert(page, text);
+    await picture(page, basename(url, ".html"));
+    const texts = (selector) => page.locator(selector).allInnerTexts();
+    const first = { peaks: await peaks(page), bands: await texts(".band"), heat: await texts(".heat td") };
+    for (const menu of await page.locator("select").all()) await menu.selectOption({ index: 0 });
+    await button(page, "Dark theme").click();
+    console.log(JSON.stringify({ ...first, text: await page.locator("body").innerText() }));
+  },
+};
+
+const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+try {
+  const page = await browser.newPage({ viewport: { width: 1440, height: 810 }, colorScheme: "light" });
+  const errors = [];
+  page.setDefaultTimeout(40000);
+  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+  page.on("pageerror", (error) => errors.push(error.stack));
+  page.on("request", (request) => new URL(request.url()).host !== new URL(url).host && errors.push(request.url()));
+  await checks[check](page, errors, ...rest).catch((error) => errors.push(error.stack));
+  assert.deepEqual(errors, []);
+} finally {
+  await browser.close();
+}
