@@ -3,8 +3,9 @@ info:
   title: Squall control API
   version: "1"
   description: |
-    Reads and changes the faults of a running `squall serve`. Times are in milliseconds, and shares
-    run from 0 to 1. Fields may be added, so ignore those that you do not know.
+    Reads and changes the faults of a running `squall serve` or `squall drill`. Times are in
+    milliseconds, and shares run from 0 to 1. Fields may be added, so ignore those that you do not
+    know.
 
     On loopback, `Host` must be `localhost` or a loopback address. `Origin`, if sent, must be this
     server's own. A bearer token is needed off loopback, and wherever the server has `SQUALL_TOKEN`
@@ -27,11 +28,12 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [dependencies, toxiproxy]
+                required: [dependencies, drill, toxiproxy]
                 properties:
                   dependencies:
                     type: array
                     items: { $ref: "#/components/schemas/Dependency" }
+                  drill: { $ref: "#/components/schemas/Drill" }
                   toxiproxy:
                     type: object
                     description: The same as `GET /proxies`.
@@ -132,6 +134,94 @@ paths:
         "200": { $ref: "#/components/responses/Stopped" }
         default: { $ref: "#/components/responses/Problem" }
 
+  /v1/stop:
+    post:
+      operationId: stop
+      summary: Ends all harm at once
+      description: |
+        It heals, aborts a drill's scenario, and gives a fresh start to each breaker that a fault
+        could have reached. The proxy keeps serving.
+      responses:
+        "200": { $ref: "#/components/responses/Stopped" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/exit:
+    post:
+      operationId: exit
+      summary: Stops, then drains and exits
+      responses:
+        "200": { $ref: "#/components/responses/Stopped" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/next:
+    post:
+      operationId: next
+      summary: Goes past a drill's pause
+      description: It answers 409 if there is none, or if `pause` is the number of another.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                pause: { type: integer }
+      responses:
+        "200":
+          description: The pause that has ended.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [text]
+                properties:
+                  text: { type: string }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/notes:
+    post:
+      operationId: note
+      summary: Marks the timeline
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              additionalProperties: false
+              properties:
+                text: { type: string, description: From 1 to 500 bytes. }
+      responses:
+        "201":
+          description: The note.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [at_ms, event, text]
+                properties:
+                  at_ms: { type: number }
+                  event: { const: note }
+                  text: { type: string }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/events:
+    get:
+      operationId: followEvents
+      summary: Streams what the dashboard shows
+      description: |
+        An event comes each second, and soon after anything happens. Its data is a JSON object whose
+        `events` are those of `--log` since the one before. Its other fields are the dashboard's own,
+        and may change.
+      responses:
+        "200":
+          description: Server-sent events.
+          content:
+            text/event-stream:
+              schema: { type: string }
+        default: { $ref: "#/components/responses/Problem" }
+
   /v1/openapi.yaml:
     get:
       operationId: describe
@@ -161,6 +251,7 @@ components:
             required: [stopped]
             properties:
               stopped: { type: integer }
+              aborted: { type: boolean, description: "Of stop and exit: a scenario was running." }
     Problem:
       description: The request was refused.
       content:
@@ -190,6 +281,21 @@ components:
           items: { $ref: "#/components/schemas/Fault" }
         stats: { $ref: "#/components/schemas/Statistics", description: Since the start. }
         recent: { $ref: "#/components/schemas/Statistics", description: Of the last ten seconds. }
+
+    Drill:
+      type: [object, "null"]
+      description: It is null for `serve`.
+      required: [scenario, dry_run, verdict, pause]
+      properties:
+        scenario: { type: string }
+        dry_run: { type: boolean }
+        verdict: { enum: [passed, failed, error, no_verdict, interrupted, null] }
+        pause:
+          type: [object, "null"]
+          required: [number, text]
+          properties:
+            number: { type: integer }
+            text: { type: string }
 
     NewFault:
       oneOf:

@@ -5,28 +5,31 @@
 #include "report/settings.h"
 
 #define TIMELINE_LIMIT 20
-#define BAND_LIMIT 100 /* Of each kind, on one timeline. */
+#define BAND_LIMIT 150 /* Of each kind, on one timeline. */
 #define LABEL_LIMIT 80
 #define SETTING_LIMIT 5000
 
 /* Of the list at `key`: its first items, with `label` and their times. `dependency` may be NULL. */
-static json_t *bands_of(const json_t *scenario, const char *key, const char *label,
-                        const char *dependency)
+static void add_bands(json_t *chart, const json_t *scenario, const char *key, const char *label,
+                      const char *dependency)
 {
     static const char *const kept[] = {"start_ms", "end_ms", "at_ms", "burst", "event"};
     json_t *bands = json_array();
     const json_t *item;
     EACH_AT (item, scenario, key) {
-        if (json_array_size(bands) == BAND_LIMIT ||
-            (dependency && !text_at_is(item, "dependency", dependency)))
+        if (dependency && !text_at_is(item, "dependency", dependency))
             continue;
+        if (json_array_size(bands) == BAND_LIMIT) {
+            json_object_set_new(chart, "is_cut", json_true());
+            break;
+        }
         json_t *band = json_pack(
             "{so}", label, result_text(slice_first(slice_of(text_at(item, label)), LABEL_LIMIT)));
         for (size_t i = 0; i < COUNT_OF(kept); i++)
             json_object_set(band, kept[i], json_object_get(item, kept[i]));
         json_array_append_new(bands, band);
     }
-    return bands;
+    json_object_set_new(chart, key, bands);
 }
 
 static double requests_of(const json_t *dependency)
@@ -53,13 +56,13 @@ json_t *charts_of_scenario(const json_t *scenario)
         if (json_array_size(charts) == TIMELINE_LIMIT || !is_among_busiest(scenario, dependency) ||
             !json_is_object(series))
             continue;
-        json_array_append_new(charts,
-                              json_pack("{ss si sf sO sO* so so so}", "name", name, "from", 0, "to",
-                                        number_at(scenario, "duration_ms"), "series", series,
-                                        "breaker", json_object_get(series, "breaker"), "faults",
-                                        bands_of(scenario, "faults", "spec", name), "phases",
-                                        bands_of(scenario, "phases", "name", NULL), "marks",
-                                        bands_of(scenario, "marks", "text", NULL)));
+        json_t *chart = json_pack("{ss si sf sO sO*}", "name", name, "from", 0, "to",
+                                  number_at(scenario, "duration_ms"), "series", series, "breaker",
+                                  json_object_get(series, "breaker"));
+        add_bands(chart, scenario, "faults", "spec", name);
+        add_bands(chart, scenario, "phases", "name", NULL);
+        add_bands(chart, scenario, "marks", "text", NULL);
+        json_array_append_new(charts, chart);
     }
     return charts;
 }

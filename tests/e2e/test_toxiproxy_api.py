@@ -167,7 +167,7 @@ class SafetyTest(ControlTest):
         self.api("DELETE", "/proxies/upstream", status=404)
         self.api("POST", "/reset", status=204)
         self.assertEqual(len(self.api("GET", "/v1/dependencies/upstream").json["faults"]), 1)
-        self.api("GET", "/metrics", status=404)
+        self.assertNotIn("toxiproxy_", self.api("GET", "/metrics").text)
 
     def test_off_loopback_it_warns(self):
         self.assertNotIn("no authentication", self.serve().output())

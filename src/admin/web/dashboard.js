@@ -150,7 +150,7 @@ function showFaults(frame) {
     if (!live.has(path) && faultRows.delete(path)) row.remove();
   }
   const toxics = frame.toxics ? `Toxiproxy's proxies have ${frame.toxics} more, which Stop ends too.` : "";
-  show(byId("no-faults"), toxics || (live.size ? "" : "There are none."));
+  show(byId("no-faults"), toxics || (live.size ? "" : "No fault is on."));
 }
 
 /** @param {Frame} frame */

@@ -10,9 +10,10 @@ function drawCharts(data) {
     addSweep(parent, parsed);
     return;
   }
-  for (const timeline of /** @type {(TimelineData & {name: string})[]} */ (parsed)) {
+  for (const timeline of /** @type {(TimelineData & {name: string, is_cut?: boolean})[]} */ (parsed)) {
     parent.append(element("h3", "", timeline.name));
     new Timeline(parent, { ...timeline, to: Math.max(timeline.to, 1) });
+    if (timeline.is_cut) parent.append(element("p", "muted", "Only the earliest notes, phases and faults are drawn."));
   }
 }
 

@@ -149,11 +149,12 @@ function addHeatMap(parent, settings, measures, valuesOf) {
 
   /** @type {[string, string[], number][]} */
   const menus = [["Show", measures, measures.indexOf(PASSED)], ["Columns", params, 0], ["Rows", params, 1]];
+  const ranked = [...settings.filter((setting) => setting.holds), ...settings.filter((setting) => !setting.holds)];
   addMenus(controls, menus, ([measure, across, down]) => {
     const rows = (across === down ? [""] : valuesOf[down]).map((row) => ({
       row,
       cells: valuesOf[across].map((column) =>
-        settings.find(({ params }) => paramText(params[across]) === column && (!row || paramText(params[down]) === row)),
+        ranked.find(({ params }) => paramText(params[across]) === column && (!row || paramText(params[down]) === row)),
       ),
     }));
     const values = rows.flatMap(({ cells }) => cells.flatMap((setting) => (setting && measureOf(setting, measure)) ?? []));

@@ -49,7 +49,7 @@ const PLOTS = [
     ],
   },
   {
-    title: "Attempts a second",
+    title: "Retries and timeouts a second",
     isRate: true,
     lines: [
       { label: "retries", colour: "retries" },
@@ -64,6 +64,7 @@ const RIGHT_REM = 2;
 
 const FAULT_LANE_LIMIT = 4;
 const BURST_LIMIT = 200;
+const NARROW_SHARE = 0.04;
 const TICK_STEPS_S = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600];
 
 /**
@@ -172,6 +173,7 @@ function lane(data, title, bands) {
     band.title = `${text} (${timeText(data, start)}${kind === "mark" ? "" : `, for ${durationText(end - start)}`})`;
     band.style.left = `min(${(100 * (left - from)) / (to - from)}%, 100% - 2px)`;
     band.style.width = `${(100 * (end - left)) / (to - from)}%`;
+    band.classList.toggle("narrow", (end - left) / (to - from) < NARROW_SHARE);
     track.append(band);
   }
   return element("div", "lane", element("span", "lane-title", title), track);

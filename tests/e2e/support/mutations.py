@@ -26,6 +26,10 @@ MUTATIONS = {
         edit("attempts = 3,", "attempts = 1,", "a 429", "a reset GET", "DNS", "latency spike"),
         edit('attempt = "200ms"', 'attempt = "1s"', "latency spike"),
     ],
+    "game-day.lua": [
+        edit('fallback = { stale = "5m" },', "", "shoppers"),
+        edit("min_calls = 10", "min_calls = 5000", "shoppers"),
+    ],
     "layered-retries.lua": [
         edit("upstream = database, resilience = retrying", "upstream = database", "27 calls"),
     ],

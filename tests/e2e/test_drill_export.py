@@ -1,0 +1,94 @@
+"""`drill --export`: the scenario that it writes must pass, and must be able to fail."""
+import time
+
+from support.browser import HOSTILE
+from support.control import ControlTest
+from support.nginx import Nginx
+from support.scenario import HOLDS, ScenarioTest
+from support.squall import ROOT, wait_until
+from support.traffic import Traffic
+
+ONCE = ("--yes", "--once", "--admin", "127.0.0.1:0", "--export", "export.lua")
+
+
+class Export(ScenarioTest, ControlTest):
+    def exported(self):
+        return (self.folder / "export.lua").read_text()
+
+    def assert_fails_with(self, old, new):
+        self.assertIn(old, self.exported())
+        self.squall("sim", self.write("changed.lua", self.exported().replace(old, new)), status=1)
+
+    def test_the_example_becomes_a_regression_test(self):
+        self.squall("drill", ROOT / "scenarios/game-day.lua", *ONCE)
+        self.assertIn('contains({ "open", "half_open", "closed" })', self.exported())
+        self.squall("run", "export.lua")
+        self.squall("sim", "export.lua", "--seeds", 20)
+        self.assert_fails_with("min_calls = 10", "min_calls = 500")
+        self.assert_fails_with('open_for = "1s"', 'open_for = "30s"')
+
+    def test_faults_made_by_hand_under_outside_traffic(self):
+        nginx = self.enterContext(Nginx())
+        top = """local api = dependency("api", { listen = "127.0.0.1:0", resilience = {
+            idempotency = { store = "sqlite:keys.db" },
+            breaker = { min_calls = 5, window = "1s", open_for = "300ms" } } })"""
+        self.server = self.drill(self.write_scenario(f'pause("p") {HOLDS}', top),
+                                 "--upstream", f"api={nginx.url}", "--export", "export.lua")
+
+        def open_by_hand(spec):
+            self.api("POST", "/v1/dependencies/api/faults", {"spec": spec}, status=201)
+            self.await_state("open")
+
+        with Traffic(self.server.url) as traffic:
+            traffic.since(0, 60)
+            open_by_hand("status=503,match.path=/")
+            self.api("POST", "/v1/heal")
+            self.await_state("closed")
+            self.api("POST", "/v1/stop")
+            traffic.since(time.time(), 60)
+            open_by_hand("reset")
+            drilled = self.server.stop(1)["scenarios"][0]
+        for secret in (nginx.address, "keys.db"):
+            self.assertNotIn(secret, self.exported())
+
+        first, second = self.result("sim", "export.lua", "--seeds", 20)["scenarios"]
+        self.assertEqual([first["faults"][0]["spec"], second["faults"][0]["spec"]],
+                         ["status=503", "reset"])
+        self.assertAlmostEqual(first["faults"][0]["start_ms"], drilled["faults"][0]["start_ms"],
+                               delta=1)
+        self.assertEqual(first["transitions"][-1]["to"], "closed")
+        self.squall("run", "export.lua")
+        self.assert_fails_with("min_calls = 5", "min_calls = 5000")
+
+    def await_state(self, state):
+        wait_until(lambda: self.api("GET", "/v1/dependencies/api").json["breaker"] == state, state)
+
+    def test_layers_and_text_come_through_and_credentials_do_not(self):
+        top = """
+            local text = param("text", "")
+            local low = dependency("end", {})
+            local api = dependency(text, { upstream = low, resilience = { breaker = { min_calls = 900 } } })
+            dependency("db", { upstream = "tcp://127.0.0.1:1" })"""
+        name = self.write_scenario(f"""
+            api:load({{ rate = 100, path = "/a?token=secret", headers = {{ Authorization = "secret" }} }})
+            low:inject(fault.status(500, {{ body = text .. "\\n\\0" }}), {{ every = 2, name = text }})
+            note(text .. "\\nerror('broke out')")
+            sleep("600ms") {HOLDS}""", top, name="text")
+        self.squall("drill", name, "--set", f"text={HOSTILE}", *ONCE)
+        self.assertNotIn("secret", self.exported())
+        self.assertIn('tcp:// dependency "db"', self.exported())
+        [scenario] = self.result("sim", "export.lua")["scenarios"]
+        self.assertEqual((scenario["name"], scenario["marks"][0]["text"]),
+                         (HOSTILE, f"{HOSTILE}\nerror('broke out')"))
+        low, api = (entry["stats"] for entry in scenario["dependencies"])
+        self.assertEqual(low["requests"], api["requests"])
+        self.assertAlmostEqual(api["error_rate"], 0.5, delta=0.05)
+        self.assert_fails_with("min_calls = 900", "min_calls = 9")
+
+    def test_only_an_earlier_export_is_written_over(self):
+        name = self.write_scenario(HOLDS)
+        self.squall("drill", name, *ONCE)
+        self.squall("drill", name, *ONCE)
+        self.write("export.lua", "-- mine")
+        self.assertIn("not an earlier export", self.squall("drill", name, *ONCE, status=2).stderr)
+        self.assertEqual(self.exported(), "-- mine")
