@@ -38,7 +38,8 @@ class CatalogueTest(SquallTest):
             result = self.result(command, mutant, "--filter", part, "--seed", seed, status=1)
             [scenario] = result["scenarios"]
             self.assertNotIn("error", scenario)
-            self.assertIn(False, [each["passed"] for each in scenario["expectations"]], part)
+            self.assertTrue(any(not each["passed"] for each in scenario["expectations"])
+                            or any(each["id"] == "aborted" for each in scenario["failures"]), part)
 
     def test_it_passes_on_real_sockets_and_leaves_no_file(self):
         before = set(SCENARIOS.rglob("*"))

@@ -67,7 +67,13 @@ class RouteTest(ApiTest):
         self.assertEqual([(each["breaker"], each["faults"]) for each in self.api(
             "GET", "/v1/dependencies").json["dependencies"]], [("open", []), (None, [])])
         self.assertEqual(yaml.safe_load(self.api("GET", "/v1/openapi.yaml").text), SPEC)
-        self.assertEqual(self.operations,
+        self.api("POST", "/v1/notes", {"text": "paged"}, 201)
+        self.api("POST", "/v1/next", status=409)
+        self.api("POST", "/v1/stop")
+        self.assertEqual(self.api("GET", PAYMENTS).json["breaker"], "closed")
+        self.api("POST", "/v1/exit")
+        self.server.finish(0)
+        self.assertEqual(self.operations | {"followEvents"},  # See test_dashboard.py.
                          {each["operationId"] for item in SPEC["paths"].values()
                           for key, each in item.items() if key != "parameters"})
 
