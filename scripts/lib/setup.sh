@@ -5,7 +5,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libuv1-dev node-llhttp liblua5.4-dev
-    libc-ares-dev libjansson-dev libssl-dev libsqlite3-dev libyaml-dev uthash-dev libjs-chart.js)
+    libc-ares-dev libjansson-dev libssl-dev libsqlite3-dev libyaml-dev uthash-dev
+    libhiredis-dev libjs-chart.js)
 
 say() {
     echo "squall: $*" >&2

@@ -1,6 +1,5 @@
 #include "admin/route.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 #include "plan/result.h"
@@ -37,21 +36,6 @@ json_t *control_read_object(const struct control *control, const char *example, 
     return NULL;
 }
 
-/* An escaped NUL stays as it is, so that it cannot cut a name short. */
-static char *decode(struct slice segment)
-{
-    char *text = slice_copy(segment), *end = text;
-    for (const char *at = text; *at; at++) {
-        bool is_escape =
-            *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
-        long byte = is_escape ? strtol((char[]){at[1], at[2], '\0'}, NULL, 16) : 0;
-        *end++ = (char)(byte ? byte : *at);
-        at += byte ? 2 : 0;
-    }
-    *end = '\0';
-    return text;
-}
-
 static bool matches(struct slice pattern, struct slice path, struct slice *stars)
 {
     while (pattern.data && path.data) {
@@ -77,7 +61,7 @@ const struct route *route_find(const struct route *routes, struct control *contr
         if (route->methods && !slice_has_token(slice_of(route->methods), control->request->method))
             continue;
         for (size_t i = 0; i < COUNT_OF(stars) && stars[i].data; i++)
-            control->arguments[i] = decode(stars[i]);
+            control->arguments[i] = slice_unescape(stars[i]);
         return route;
     }
     return NULL;

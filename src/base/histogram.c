@@ -15,7 +15,7 @@ static uint32_t index_of(int64_t sample)
     return (shift << PRECISION_BITS) + (uint32_t)(value >> shift);
 }
 
-static size_t capacity_of(const struct histogram *histogram)
+size_t histogram_slots(const struct histogram *histogram)
 {
     return histogram->buckets ? (size_t)1 << histogram->bits : 0;
 }
@@ -38,7 +38,7 @@ static void grow(struct histogram *histogram)
     struct histogram old = *histogram;
     histogram->bits = old.buckets ? old.bits + (old.bits < 8 ? 2 : 1) : FIRST_BITS;
     histogram->buckets = xcalloc((size_t)1 << histogram->bits, sizeof(*histogram->buckets));
-    for (size_t i = 0; i < capacity_of(&old); i++)
+    for (size_t i = 0; i < histogram_slots(&old); i++)
         if (old.buckets[i].count)
             *slot_for(histogram, index_of(old.buckets[i].largest)) = old.buckets[i];
     free(old.buckets);
@@ -46,7 +46,7 @@ static void grow(struct histogram *histogram)
 
 static inline void add_bucket(struct histogram *histogram, struct histogram_bucket added)
 {
-    if (histogram->used >= capacity_of(histogram) / 2)
+    if (histogram->used >= histogram_slots(histogram) / 2)
         grow(histogram);
     struct histogram_bucket *bucket = slot_for(histogram, index_of(added.largest));
     histogram->used += !bucket->count;
@@ -60,12 +60,17 @@ void histogram_add(struct histogram *histogram, int64_t value)
     add_bucket(histogram, (struct histogram_bucket){1, GREATER(value, 0)});
 }
 
+void histogram_add_many(struct histogram *histogram, int64_t value, uint64_t count)
+{
+    add_bucket(histogram, (struct histogram_bucket){count, GREATER(value, 0)});
+}
+
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
     /* Slots are in the order of their hashes, which would pile up in a table that is too small. */
-    while (capacity_of(into) < capacity_of(from))
+    while (histogram_slots(into) < histogram_slots(from))
         grow(into);
-    for (size_t i = 0; i < capacity_of(from); i++)
+    for (size_t i = 0; i < histogram_slots(from); i++)
         if (from->buckets[i].count)
             add_bucket(into, from->buckets[i]);
 }
@@ -77,7 +82,7 @@ int64_t histogram_percentile(const struct histogram *histogram, double percentil
     double rank = ceil(percentile * (double)histogram->samples / 100 - 1e-7);
     uint64_t wanted = (uint64_t)fmin(fmax(rank, 1), (double)histogram->samples);
     int64_t least = INT64_MAX;
-    for (size_t i = 0; i < capacity_of(histogram); i++)
+    for (size_t i = 0; i < histogram_slots(histogram); i++)
         if (histogram->buckets[i].count)
             least = LESSER(least, histogram->buckets[i].largest);
     uint64_t seen = 0;
@@ -91,7 +96,7 @@ int64_t histogram_percentile(const struct histogram *histogram, double percentil
 uint64_t histogram_count_up_to(const struct histogram *histogram, int64_t value)
 {
     uint64_t count = 0;
-    for (size_t i = 0; i < capacity_of(histogram); i++)
+    for (size_t i = 0; i < histogram_slots(histogram); i++)
         if (index_of(histogram->buckets[i].largest) <= index_of(value))
             count += histogram->buckets[i].count;
     return count;

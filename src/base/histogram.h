@@ -21,7 +21,11 @@ struct histogram {
 
 /* A negative value counts as 0. */
 void histogram_add(struct histogram *histogram, int64_t value);
+void histogram_add_many(struct histogram *histogram, int64_t value, uint64_t count);
 void histogram_merge(struct histogram *into, const struct histogram *from);
+
+/* The length of `buckets`, in which an unused one has a count of 0. */
+size_t histogram_slots(const struct histogram *histogram);
 
 /* By nearest rank, for a percentile from 0 to 100. There must be samples. */
 int64_t histogram_percentile(const struct histogram *histogram, double percentile);

@@ -1,5 +1,7 @@
 #include "base/slice.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/memory.h"
@@ -97,4 +99,18 @@ char *slice_copy(struct slice slice)
         memcpy(copy, slice.data, slice.length);
     copy[slice.length] = '\0';
     return copy;
+}
+
+char *slice_unescape(struct slice segment)
+{
+    char *text = slice_copy(segment), *end = text;
+    for (const char *at = text; *at; at++) {
+        bool is_escape =
+            *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+        long byte = is_escape ? strtol((char[]){at[1], at[2], '\0'}, NULL, 16) : 0;
+        *end++ = (char)(byte ? byte : *at);
+        at += byte ? 2 : 0;
+    }
+    *end = '\0';
+    return text;
 }

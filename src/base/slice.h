@@ -64,3 +64,7 @@ bool slice_matches_glob(struct slice text, struct slice glob);
 
 /* A NUL-terminated copy, for the caller to free. */
 char *slice_copy(struct slice slice);
+
+/* The same, with each %XX decoded. An escaped NUL stays as it is, so that it cannot cut it short.
+ */
+char *slice_unescape(struct slice segment);

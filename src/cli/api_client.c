@@ -86,7 +86,7 @@ static json_t *read_answer(const struct api_call *call, const char *admin, struc
     json_t *json = json_loadb(buffer_slice(&call->body).data, call->body.length, 0, NULL);
     if (call->failure)
         error_set(error, ERROR_ENVIRONMENT,
-                  "cannot reach squall serve at %s: %s; --admin ADDR names another", admin,
+                  "cannot reach squall serve or drill at %s: %s; --admin ADDR names another", admin,
                   call->failure);
     else if (!call->is_squalls || !json_is_object(json))
         error_set(error, ERROR_ENVIRONMENT,

@@ -3,6 +3,7 @@
 #include "base/suggest.h"
 #include "cli/api_client.h"
 #include "cli/command.h"
+#include "cli/ctl_fleet.h"
 #include "cli/outputs.h"
 #include "plan/fields.h"
 #include "plan/result.h"
@@ -121,6 +122,9 @@ static int ctl(struct options *options)
     struct error error = {0};
     struct buffer text = {0};
     const struct verb *verb = find_verb(options, &error);
+    if (verb && options_has(options, "--fleet"))
+        return ctl_fleet(options);
+    options_refuse(options, NAMES("--select"), "needs --fleet URL", &error);
     json_t *answer = verb && outputs_prepare(options, &error)
                          ? verb->run(options, &(struct page){.out = &text}, &error)
                          : NULL;
@@ -147,7 +151,8 @@ const struct command command_ctl = {
         "and leaves the proxy serving. `exit` does the same, then drains and ends the proxy.\n"
         "If the server has SQUALL_TOKEN set, set the same here.\n\n"
         "  squall ctl inject payments status=503,chance=30%,duration=1m\n"
-        "  squall ctl heal\n",
-    .flags = NAMES("--admin", "--json", "--quiet"),
+        "  squall ctl heal\n"
+        "  squall ctl --fleet redis://localhost --select region=eu inject payments hang\n",
+    .flags = NAMES("--admin", "--fleet", "--select", "--json", "--quiet"),
     .run = ctl,
 };

@@ -63,7 +63,8 @@ static void take_stock(struct drill *drill)
                                      "scenarios", scenario));
     buffer_deinit(&drill->export);
     if (options->outputs[OUTPUT_EXPORT])
-        export_rig(drill->rig, text_at(scenario, "name"), &drill->export);
+        export_rig(drill->rig, text_at(scenario, "name"), flag_at(scenario, "passed"),
+                   &drill->export);
     drill->report_due_ns = NEVER;
 }
 
@@ -164,6 +165,9 @@ static void show_result(struct drill *drill)
 {
     console_scenario(&drill->station.console,
                      json_array_get(json_object_get(drill->result, "scenarios"), 0));
+    if (drill->export.length && !flag_at(drill->result, "passed"))
+        console_say(&drill->station.console,
+                    "warning: the export expects what happened in this drill, which did not pass");
 }
 
 static void serve_on(struct drill *drill)

@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 
+#include "plan/result.h"
 #include "plan/setting.h"
 #include "wire/dns.h"
 
 /* Every reader of JSON can hold it exactly. */
 #define SEED_LIMIT ((INT64_C(1) << 53) - 1)
 
+#define LABEL_LIMIT 32
 #define JOB_LIMIT 1024
 #define RATE_LIMIT 1000000
 #define REPLICA_LIMIT 1000
@@ -145,6 +147,29 @@ static void read_listen(const struct flag_value *value)
 static void read_admin(const struct flag_value *value)
 {
     value->options->admin = value->text;
+}
+
+static void read_fleet(const struct flag_value *value)
+{
+    struct error problem = {0};
+    if (!redis_url_parse(slice_of(value->text), &value->options->fleet, &problem))
+        setting_fail(value->setting, "%s", problem.message);
+}
+
+static void read_labels(const struct flag_value *value)
+{
+    json_t *all = result_text(slice_of(value->text));
+    for (struct slice rest = slice_of(json_string_value(all)); rest.data;) {
+        struct slice text = slice_split(&rest, ','), name = slice_trim(slice_split(&text, '='));
+        if (!name.length || !slice_trim(text).length)
+            setting_expected(value->setting, "name=value");
+        else if (name.length + text.length > 200 ||
+                 json_object_size(value->options->labels) == LABEL_LIMIT)
+            setting_fail(value->setting, "there may be %d labels, of 200 bytes each", LABEL_LIMIT);
+        else
+            set_once(value, value->options->labels, name, result_text(slice_trim(text)));
+    }
+    json_decref(all);
 }
 
 static void read_tls(const struct flag_value *value)
@@ -368,6 +393,9 @@ static const struct flag flags[] = {
     {"--dns-forward", "ADDR", read_dns_forward, false,
      "The DNS server to ask about other names (default: refuse them)"},
     {"--admin", "ADDR", read_admin, false, "The control port (default: 127.0.0.1:8474)"},
+    {"--fleet", "URL", read_fleet, false, "The fleet's Redis, such as redis://localhost:6379"},
+    {"--label", "NAME=VALUE", read_labels, true, "Labels this member of the fleet"},
+    {"--select", "NAME=VALUE", read_labels, true, "Picks the members that have this label"},
     {"--tls", NULL, read_tls, true, "Serves HTTPS, under a CA that it makes"},
     {"--ca", "FILE", read_ca, false,
      "Trusts this CA for an https:// upstream, in place of the system's"},

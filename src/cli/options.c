@@ -69,6 +69,7 @@ bool options_read(struct options *options, const struct command *command, char *
         .params = json_object(),
         .upstreams = json_object(),
         .faults = json_array(),
+        .labels = json_object(),
         .vary = json_object(),
         .shards = 1,
         .jobs = live_core_count(),
@@ -119,6 +120,7 @@ void options_deinit(struct options *options)
     json_decref(options->params);
     json_decref(options->upstreams);
     json_decref(options->faults);
+    json_decref(options->labels);
     json_decref(options->vary);
     json_decref(options->traffic.latency);
 }

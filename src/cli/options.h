@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "core/address.h"
+#include "core/redis_url.h"
 #include "plan/call_log.h"
 #include "sim/battery.h"
 
@@ -51,6 +51,8 @@ struct options {
     const char *ca_file;
     bool is_insecure;
     const char *admin;
+    struct redis_url fleet;
+    json_t *labels; /* A member's own, or those that ctl selects. */
     struct toxiproxy_flags toxiproxy;
     bool has_dns;
     struct address dns;

@@ -93,7 +93,7 @@ void outputs_render(const struct options *options, const json_t *result, bool on
         struct buffer text = {0};
         if (!writers[output] || !outputs_wants(options, output, only_files))
             continue;
-        writers[output](result, &text);
+        writers[output](result_mask((json_t *)result), &text);
         outputs_put(options, output, buffer_slice(&text), error);
         buffer_deinit(&text);
     }

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/outputs.h"
 #include "cli/station.h"
+#include "fleet/member.h"
 #include "plan/dependency_faults.h"
 #include "plan/fault_config.h"
 #include "plan/result.h"
@@ -14,7 +15,12 @@ static int serve_rig(struct station *station, struct rig *rig)
     int status = station_start(station, rig, NULL, NULL);
     if (status != EXIT_HELD)
         return status;
+    const struct options *options = station->options;
+    struct member *member =
+        options_has(options, "--fleet") ? member_join(rig, &options->fleet, options->labels) : NULL;
     rig->driver->run(rig->driver);
+    if (member)
+        member_leave(member);
     station_stop(station);
 
     json_t *result = outputs_new_result(station->options);
@@ -96,6 +102,8 @@ static int serve(struct options *options)
         puts("toxiproxy-server version " TOXIPROXY_VERSION);
         return EXIT_HELD;
     }
+    if (!options_has(options, "--fleet"))
+        options_refuse(options, NAMES("--label"), "needs --fleet URL", &error);
     if (options_path(options, 0))
         open_file(&suite, options, &error);
     else if (json_object_size(options->params) || json_object_size(options->upstreams))
@@ -130,7 +138,7 @@ const struct command command_serve = {
         "  dns=servfail                   connect_timeout,burst.on=2s,burst.off=8s\n"
         "  tls=expired\n",
     .flags = NAMES("--upstream", PROXY_FLAGS, "--set", "--seed", "--dns", "--dns-forward",
-                   "--admin", "--json", "--log", "--quiet", "-host", "-port", "-config", "-seed",
-                   "-proxy-metrics", "-runtime-metrics", "-version"),
+                   "--admin", "--fleet", "--label", "--json", "--log", "--quiet", "-host", "-port",
+                   "-config", "-seed", "-proxy-metrics", "-runtime-metrics", "-version"),
     .run = serve,
 };

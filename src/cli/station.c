@@ -94,6 +94,9 @@ static void announce(struct console *console, const struct admin *admin)
                 console_say(console, "    only callers that ask Squall's DNS server for %s meet it",
                             dependency->host);
         }
+        if (admin->options.drill && dependency->uses_mock && dependency->config.listen.port)
+            console_say(console, "  warning: its callers get made-up answers; for real ones, give "
+                                 "--upstream NAME=URL");
         has_tls |= dependency->config.has_tls;
         free(upstream);
     }
@@ -102,6 +105,8 @@ static void announce(struct console *console, const struct admin *admin)
         console_say(console, PROXY_FORMAT, proxy->name, proxy->listen.text, proxy->upstream,
                     proxy->listener ? "" : " (disabled)");
     }
+    if (rig->options.is_dry)
+        console_say(console, "dry run: faults only count what they would hit");
     if (has_tls)
         console_say(console, "ca: %s", rig->driver->tls_ca_file(rig->driver));
     console_say(console, "admin: http://%s", address_text(&admin->listener->address).text);

@@ -43,6 +43,8 @@ struct breaker_methods {
     /* Makes the changes that the clock alone brings, and returns the time of the next, or NEVER.
      * NULL for a breaker that changes only when a call starts or ends. */
     int64_t (*advance)(struct breaker *breaker, int64_t now_ns);
+    /* Does all that goes with opening, short of the transition, for one that is told to open. */
+    void (*prepare_to_open)(struct breaker *breaker, int64_t now_ns);
 };
 
 /* It starts one allocation, which is freed with free(). */

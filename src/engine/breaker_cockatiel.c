@@ -106,9 +106,14 @@ static void settle(struct breaker *breaker, int64_t now_ns, const struct breaker
                       ratio_text(self->window.failed, self->window.calls).text, self->window.calls);
 }
 
+static void prepare_to_be_opened(struct breaker *breaker, int64_t now_ns)
+{
+    prepare_to_open(self_of(breaker), now_ns);
+}
+
 struct breaker *cockatiel_breaker_new(const struct cockatiel_config *config)
 {
-    static const struct breaker_methods methods = {.admit = admit, .settle = settle};
+    static const struct breaker_methods methods = {admit, settle, NULL, prepare_to_be_opened};
     struct cockatiel *self = xcalloc(1, sizeof(*self) + config->buckets * sizeof(struct bucket));
     self->breaker.methods = &methods;
     self->config = *config;

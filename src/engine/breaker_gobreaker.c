@@ -156,9 +156,15 @@ static void settle(struct breaker *breaker, int64_t now_ns, const struct breaker
     }
 }
 
+static void prepare_to_be_opened(struct breaker *breaker, int64_t now_ns)
+{
+    begin_generation(self_of(breaker), now_ns);
+    breaker->open_until_ns = now_ns + self_of(breaker)->config.open_ns;
+}
+
 struct breaker *gobreaker_new(const struct gobreaker_config *config)
 {
-    static const struct breaker_methods methods = {.admit = admit, .settle = settle};
+    static const struct breaker_methods methods = {admit, settle, NULL, prepare_to_be_opened};
     struct gobreaker *self = xcalloc(1, sizeof(*self) + config->buckets * sizeof(struct counts));
     self->breaker.methods = &methods;
     self->config = *config;

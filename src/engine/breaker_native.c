@@ -164,9 +164,15 @@ static void native_settle(struct breaker *breaker, int64_t now_ns,
     }
 }
 
+static void prepare_to_be_opened(struct breaker *breaker, int64_t now_ns)
+{
+    set_open_time(native_of(breaker), now_ns);
+}
+
 struct breaker *native_breaker_new(const struct native_breaker_config *config)
 {
-    static const struct breaker_methods methods = {native_admit, native_settle, native_advance};
+    static const struct breaker_methods methods = {native_admit, native_settle, native_advance,
+                                                   prepare_to_be_opened};
     struct native_breaker *native = xcalloc(1, sizeof(*native) + config->window_calls);
     native->breaker.methods = &methods;
     native->config = *config;

@@ -96,9 +96,14 @@ static void settle(struct breaker *breaker, int64_t now_ns, const struct breaker
         breaker_enter(breaker, BREAKER_CLOSED, now_ns, "a call succeeded while it was half-open");
 }
 
+static void prepare_to_be_opened(struct breaker *breaker, int64_t now_ns)
+{
+    breaker->open_until_ns = now_ns + self_of(breaker)->config.reset_ns;
+}
+
 struct breaker *opossum_breaker_new(const struct opossum_config *config)
 {
-    static const struct breaker_methods methods = {admit, settle, advance};
+    static const struct breaker_methods methods = {admit, settle, advance, prepare_to_be_opened};
     struct opossum *self = xcalloc(1, sizeof(*self) + config->buckets * sizeof(struct bucket));
     self->breaker.methods = &methods;
     self->config = *config;

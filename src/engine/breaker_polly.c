@@ -95,9 +95,14 @@ static void settle(struct breaker *breaker, int64_t now_ns, const struct breaker
     }
 }
 
+static void prepare_to_be_opened(struct breaker *breaker, int64_t now_ns)
+{
+    breaker->open_until_ns = now_ns + self_of(breaker)->config.break_ns;
+}
+
 struct breaker *polly_breaker_new(const struct polly_config *config)
 {
-    static const struct breaker_methods methods = {.admit = admit, .settle = settle};
+    static const struct breaker_methods methods = {admit, settle, NULL, prepare_to_be_opened};
     struct polly *self = NEW(struct polly);
     self->breaker.methods = &methods;
     self->config = *config;

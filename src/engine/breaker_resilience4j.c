@@ -131,9 +131,14 @@ static void settle(struct breaker *breaker, int64_t now_ns, const struct breaker
     judge(self, now_ns, counts_calls);
 }
 
+static void prepare_to_be_opened(struct breaker *breaker, int64_t now_ns)
+{
+    prepare_to_open(self_of(breaker), now_ns);
+}
+
 struct breaker *resilience4j_breaker_new(const struct resilience4j_config *config, uint64_t key)
 {
-    static const struct breaker_methods methods = {admit, settle, advance};
+    static const struct breaker_methods methods = {admit, settle, advance, prepare_to_be_opened};
     struct resilience4j *self = xcalloc(
         1, sizeof(*self) + GREATER(config->window_size, config->probes) * sizeof(struct bucket));
     self->breaker.methods = &methods;

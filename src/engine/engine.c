@@ -10,6 +10,7 @@ struct engine {
     struct stage *stages[16]; /* From the innermost out. */
     size_t stage_count;
     struct guard *guard;
+    struct beacon *beacon;
     struct key_store *own_keys;
     struct tape_pool tapes;
 };
@@ -36,6 +37,9 @@ static void wrap_in_breaker(struct engine *engine, const struct breaker_config *
     engine->guard = guard_new(&wiring->driver->runtime, config, wiring->key, outermost(engine));
     engine->guard->on_transition = wiring->on_transition;
     engine->guard->context = wiring->context;
+    if (wiring->ballots)
+        engine->beacon =
+            beacon_new(engine->guard, wiring->ballots, wiring->key ^ wiring->driver->nonce);
     wrap(engine, &engine->guard->stage);
 }
 
@@ -87,6 +91,8 @@ static void engine_accept(struct stage *stage, struct port *port)
 static void engine_stop(struct stage *stage)
 {
     struct engine *engine = engine_of(stage);
+    if (engine->beacon)
+        beacon_stop(engine->beacon);
     for (size_t i = 0; i < engine->stage_count; i++)
         if (engine->stages[i]->stop)
             engine->stages[i]->stop(engine->stages[i]);
@@ -100,6 +106,7 @@ static void engine_free(struct stage *stage)
     if (engine->own_keys)
         engine->own_keys->free(engine->own_keys);
     INVARIANT(engine->tapes.bytes == 0);
+    free(engine->beacon);
     free(engine);
 }
 

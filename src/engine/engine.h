@@ -8,6 +8,7 @@
 #pragma once
 
 #include "engine/attempt.h"
+#include "engine/beacon.h"
 #include "engine/bulkhead.h"
 #include "engine/fallback.h"
 #include "engine/idempotency.h"
@@ -35,6 +36,7 @@ struct engine_wiring {
 
     /* These are shared by a dependency's replicas. */
     struct key_store *keys;     /* NULL gives the engine one of its own, in memory. */
+    struct ballot_box *ballots; /* NULL if the breaker has no signal. */
     struct write_queue *queue;  /* NULL if there is none. */
     struct alternate alternate; /* Its stage is NULL if there is none. */
     struct stale_notes *stale_notes;

@@ -65,6 +65,8 @@ static void on_tick(struct task *task)
 static void on_transition(void *context, const struct transition *transition)
 {
     struct guard *guard = context;
+    guard->closings += transition->to == BREAKER_CLOSED;
+    guard->was_told_to_open &= transition->to != BREAKER_OPEN;
     task_schedule(&guard->tick);
     signal_notify(&guard->changed);
     if (guard->on_transition)
@@ -211,6 +213,14 @@ void guard_restart(struct guard *guard, const char *reason)
         breaker_enter(guard->breaker, BREAKER_CLOSED, task_now(&guard->tick), "%s", reason);
     free(guard->breaker);
     start_breaker(guard);
+}
+
+void guard_trip(struct guard *guard, const char *reason)
+{
+    struct breaker *breaker = guard->breaker;
+    breaker->methods->prepare_to_open(breaker, task_now(&guard->tick));
+    breaker_enter(breaker, BREAKER_OPEN, task_now(&guard->tick), "%s", reason);
+    guard->was_told_to_open = true;
 }
 
 struct guard *guard_new(struct runtime *runtime, const struct breaker_config *config, uint64_t key,

@@ -16,11 +16,19 @@ enum breaker_kind {
     BREAKER_COCKATIEL,
 };
 
+struct signal_config {
+    bool enabled;
+    const char *store; /* A Redis URL; NULL for this process alone. */
+    const char *group; /* NULL for the dependency's name. */
+    double quorum;
+};
+
 struct breaker_config {
     bool enabled;
     bool counts_attempts;
     struct result_set failures;
     struct result_set ignore;
+    struct signal_config signal;
     enum breaker_kind kind;
     union {
         struct native_breaker_config native;
@@ -38,8 +46,10 @@ struct guard {
     const struct breaker_config *config;
     uint64_t key;
     struct breaker *breaker;
-    uint64_t life;    /* Goes up with each new breaker. */
-    struct list held; /* In the order in which they came. */
+    uint64_t life; /* Goes up with each new breaker. */
+    uint64_t closings;
+    bool was_told_to_open; /* Its latest opening did not come from its own calls. */
+    struct list held;      /* In the order in which they came. */
     struct task tick;
     struct timer timer;
     struct signal changed; /* Notified at each transition. */
@@ -53,3 +63,6 @@ struct guard *guard_new(struct runtime *runtime, const struct breaker_config *co
 
 /* Puts a new, closed breaker in the old one's place. Calls in flight count for neither. */
 void guard_restart(struct guard *guard, const char *reason);
+
+/* Opens a closed breaker, as if its own calls had. */
+void guard_trip(struct guard *guard, const char *reason);

@@ -10,7 +10,8 @@
 
 struct idempotency_config {
     bool enabled;
-    const char *path; /* Of its SQLite file; NULL for memory. */
+    const char *path; /* Of its SQLite file. */
+    const char *url;  /* Of its Redis. With neither, keys are in memory. */
     bool required;
     bool keeps_body;
     int64_t ttl_ns;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "engine/beacon.h"
 #include "engine/key_store.h"
 #include "engine/queue_store.h"
 
@@ -11,11 +12,18 @@ struct store_host {
     struct key_store *(*open_keys)(struct store_host *host, const char *path, struct error *error);
     struct queue_store *(*open_queue)(struct store_host *host, const char *path,
                                       const char *dependency, struct error *error);
+    /* These take a sound URL. They cannot fail, since Redis may come and go. */
+    struct key_store *(*connect_keys)(struct store_host *host, const char *url);
+    struct ballot_box *(*connect_ballots)(struct store_host *host, const char *url,
+                                          const char *group);
     /* Waits for the operations under way, and schedules their owners. False if there were none. */
     bool (*flush)(struct store_host *host);
     void (*free)(struct store_host *host);
 
-    /* How often an open store has failed, and why it last did. */
+    /* How often an open store has failed, why it last did, and what follows from that. */
     uint64_t failures;
     struct error failure;
+    const char *consequence;
 };
+
+#define KEYS_ARE_REFUSED "keyed writes get 503 meanwhile"

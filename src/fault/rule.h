@@ -87,7 +87,7 @@ struct rule {
     int64_t ends_ns; /* NEVER until known. */
     bool is_on;
     bool has_ended;
-    bool was_cut_short; /* By an operator, or by its imposed end. */
+    bool was_cut_short; /* By an operator, by its imposed end, or by expiring during a pause. */
     struct signal ended;
     struct task task;
     struct timer timer;

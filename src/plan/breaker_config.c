@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/redis_url.h"
 #include "plan/profile_config.h"
 
 #define CALL_LIMIT 10000000
@@ -105,6 +106,32 @@ static struct native_breaker_config read_native(const struct setting *table)
     return config;
 }
 
+const char *read_redis(struct setting store)
+{
+    struct error problem = {0};
+    if (!json_is_string(store.json) || !redis_url_is_meant(setting_bytes(store)))
+        return NULL;
+    if (!redis_url_parse(setting_bytes(store), &(struct redis_url){0}, &problem))
+        setting_fail(store, "%s", problem.message);
+    return json_string_value(store.json);
+}
+
+static struct signal_config read_signal(struct setting table)
+{
+    struct signal_config config = {.enabled =
+                                       setting_part(table, NAMES("store", "group", "quorum"))};
+    struct setting store = setting_at(&table, "store"), quorum = setting_at(&table, "quorum");
+    config.store = read_redis(store);
+    if (store.json && !config.store &&
+        !slice_matches(slice_trim(setting_bytes(store)), SLICE("memory")))
+        setting_expected(store, "\"memory\" or \"redis://HOST:PORT\"");
+    config.group = setting_text(setting_at(&table, "group"));
+    config.quorum = setting_share(quorum, 0.5);
+    if (config.quorum == 0)
+        setting_fail(quorum, "it must be above 0%%");
+    return config;
+}
+
 struct breaker_config read_breaker(struct setting table)
 {
     struct setting like = setting_at(&table, "like");
@@ -122,5 +149,6 @@ struct breaker_config read_breaker(struct setting table)
         setting_at(&table, "counts"), NAMES("requests", "attempts"), config.kind != BREAKER_NATIVE);
     config.failures = read_result_set(setting_at(&table, "failures"), usual_failures());
     config.ignore = read_result_set(setting_at(&table, "ignore"), config.ignore);
+    config.signal = read_signal(setting_at(&table, "signal"));
     return config;
 }

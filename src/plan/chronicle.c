@@ -20,7 +20,7 @@ void chronicle_deinit(struct chronicle *chronicle)
 static json_t *entry_new(int64_t at_ns, const char *event, struct slice text)
 {
     return json_pack("{so ss so}", "at_ms", result_time(at_ns), "event", event, "text",
-                     result_text(text));
+                     result_mask(result_text(text)));
 }
 
 /* Takes over `entry`. */

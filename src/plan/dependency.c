@@ -139,6 +139,8 @@ static bool open_stores(struct dependency *dependency, struct error *error)
     struct store_host *host = dependency->stores;
     const struct idempotency_config *keys = &dependency->config.engine.idempotency;
     const struct queue_config *queue = &dependency->config.engine.fallback.queue;
+    if (keys->url)
+        dependency->keys = host ? host->connect_keys(host, keys->url) : memory_key_store_new();
     if (keys->path)
         dependency->keys = host ? host->open_keys(host, keys->path, error) : memory_key_store_new();
     if (!error_blame(error, "resilience.idempotency.store"))
@@ -154,18 +156,33 @@ static bool open_stores(struct dependency *dependency, struct error *error)
     return error_blame(error, "resilience.fallback.queue");
 }
 
+static struct ballot_box *open_ballots(struct dependency *dependency)
+{
+    const struct signal_config *signal = &dependency->config.engine.breaker.signal;
+    const char *group = signal->group ? signal->group : dependency->name;
+    if (signal->store && dependency->stores)
+        return dependency->stores->connect_ballots(dependency->stores, signal->store, group);
+    char *name = xformat("%s %s", signal->store ? signal->store : "memory", group);
+    struct ballot_box *box = local_ballot_box(dependency->groups, name);
+    free(name);
+    return box;
+}
+
 static bool start_engines(struct dependency *dependency, struct error *error)
 {
     dependency->fault_listener = listen_privately(dependency, transport_of(dependency, true),
                                                   dependency->meter.inside, error);
     if (!dependency->fault_listener || !open_stores(dependency, error))
         return false;
+    if (dependency->config.engine.breaker.signal.enabled)
+        dependency->ballots = open_ballots(dependency);
     struct engine_wiring wiring = {
         .driver = dependency->driver,
         .name = dependency->name,
         .on_transition = on_transition,
         .observer = &dependency->meter.observer,
         .keys = dependency->keys,
+        .ballots = dependency->ballots,
         .queue = dependency->queue,
         .stale_notes = &dependency->stale_notes,
     };
@@ -308,6 +325,8 @@ void dependency_free(struct dependency *dependency)
         write_queue_free(dependency->queue);
     if (dependency->keys)
         dependency->keys->free(dependency->keys);
+    if (dependency->ballots)
+        dependency->ballots->free(dependency->ballots);
     free_stage(dependency->forward);
     free_stage(dependency->mock);
     fault_set_deinit(&dependency->faults);

@@ -33,6 +33,7 @@ struct dependency {
     struct dependency *below; /* The layer that is its upstream, or NULL. */
     struct dependency *alternate;
     struct store_host *stores; /* NULL keeps every store in memory. */
+    struct local_groups *groups;
     struct chronicle *chronicle;
     bool is_drilled;   /* Each of its faults expires. */
     bool is_dry;       /* Its faults only count what they would hit. */
@@ -53,6 +54,7 @@ struct dependency {
     struct stage spread;      /* Picks a replica. */
     struct replica *replicas; /* NULL without an engine. */
     struct key_store *keys;   /* NULL unless the replicas share one. */
+    struct ballot_box *ballots;
     struct write_queue *queue;
     struct stale_notes stale_notes;
     struct listener *fault_listener;

@@ -97,7 +97,12 @@ static struct idempotency_config read_idempotency(struct setting table)
         .enabled = setting_part(
             table, NAMES("store", "ttl", "required", "keep", "scope", "lease", "max_keys")),
     };
-    config.path = read_store(setting_at(&table, "store"));
+    config.url = read_redis(setting_at(&table, "store"));
+    config.path = config.url ? NULL
+                             : read_store(setting_at(&table, "store"),
+                                          "\"memory\", \"sqlite:PATH\" or \"redis://HOST:PORT\"");
+    if (config.url && setting_at(&table, "max_keys").json)
+        setting_fail(setting_at(&table, "max_keys"), "in Redis, its own maxmemory bounds the keys");
     config.ttl_ns = setting_span(setting_at(&table, "ttl"), DAY);
     config.lease_ns = setting_span(setting_at(&table, "lease"), MINUTE);
     config.required = setting_flag(setting_at(&table, "required"), false);

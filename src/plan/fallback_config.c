@@ -11,13 +11,13 @@ static bool is_on(struct setting setting)
     return setting.json && !json_is_false(setting.json);
 }
 
-const char *read_store(struct setting store)
+const char *read_store(struct setting store, const char *choices)
 {
     struct slice text = slice_of(setting_text(store)), path = slice_trim(text);
     if (!text.data || slice_matches(path, SLICE("memory")))
         return NULL;
     if (!slice_starts_with(path, SLICE("sqlite:")) || path.length == strlen("sqlite:")) {
-        setting_expected(store, "\"memory\" or \"sqlite:PATH\"");
+        setting_expected(store, choices);
         return NULL;
     }
     path = slice_trim(slice_skip(path, strlen("sqlite:")));
@@ -78,7 +78,8 @@ static struct queue_config read_queue(struct setting queue, const struct engine_
     if (json_is_object(queue.json))
         setting_table(queue, NAMES("store", "limit", "ttl"));
     if (config.enabled && !json_is_true(queue.json))
-        config.path = read_store(json_is_object(queue.json) ? setting_at(&queue, "store") : queue);
+        config.path = read_store(json_is_object(queue.json) ? setting_at(&queue, "store") : queue,
+                                 "\"memory\" or \"sqlite:PATH\"");
     config.limit = (uint64_t)setting_integer(setting_at(&queue, "limit"), 10000, 1, ENTRY_LIMIT);
     /* Only the queue remembers a key that it took, and must do so as long as the key store would.
      */

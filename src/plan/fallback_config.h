@@ -9,4 +9,4 @@
 void read_fallback(struct setting table, struct engine_config *config);
 
 /* The path in "sqlite:PATH", or NULL for "memory" and by default. */
-const char *read_store(struct setting store);
+const char *read_store(struct setting store, const char *choices);

@@ -6,7 +6,7 @@
 #include "plan/setting.h"
 
 /* What every breaker takes. */
-#define BREAKER_KEYS "like", "counts", "failures", "ignore"
+#define BREAKER_KEYS "like", "counts", "failures", "ignore", "signal"
 
 /* In the order of enum breaker_kind, ending in NULL. */
 extern const char *const breaker_kind_names[];

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "core/redis_url.h"
 #include "plan/fields.h"
 #include "plan/result_timeline.h"
 
@@ -14,6 +15,25 @@ json_t *result_text(struct slice text)
     json_t *string = json_stringn_nocheck(buffer_slice(&valid).data, valid.length);
     buffer_deinit(&valid);
     return string;
+}
+
+json_t *result_mask(json_t *json)
+{
+    const char *key;
+    size_t index;
+    json_t *item;
+    json_object_foreach (json, key, item)
+        result_mask(item);
+    json_array_foreach (json, index, item)
+        result_mask(item);
+    if (json_is_string(json) && memchr(json_string_value(json), '@', json_string_length(json))) {
+        struct buffer masked = {0};
+        redis_append_masked(&masked,
+                            (struct slice){json_string_value(json), json_string_length(json)});
+        json_string_setn_nocheck(json, masked.data, masked.length);
+        buffer_deinit(&masked);
+    }
+    return json;
 }
 
 json_t *result_time(int64_t time_ns)
@@ -259,8 +279,7 @@ static json_t *notes_json(struct rig *rig)
                         dependency->config.engine.fallback.queue.path ? "" : ", in memory only"));
     }
     if (rig->stores && rig->stores->failures)
-        add_note(notes,
-                 xformat("%s; keyed writes got 503 meanwhile", rig->stores->failure.message));
+        add_note(notes, xformat("%s; %s", rig->stores->failure.message, rig->stores->consequence));
     return notes;
 }
 

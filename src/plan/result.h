@@ -8,6 +8,8 @@
 
 /* A string of valid UTF-8, whatever the bytes are, so that no user's text can lose a report. */
 json_t *result_text(struct slice text);
+/* Takes the password out of each Redis URL in any string of `json`. Returns `json`. */
+json_t *result_mask(json_t *json);
 /* Null for NEVER. */
 json_t *result_time(int64_t time_ns);
 

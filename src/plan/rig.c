@@ -140,6 +140,7 @@ struct dependency *rig_add(struct rig *rig, const char *name, json_t *options, b
     dependency->driver = rig->driver;
     dependency->is_app = is_app;
     dependency->stores = rig->stores;
+    dependency->groups = &rig->groups;
     dependency->chronicle = &rig->chronicle;
     dependency->is_drilled = rig->options.is_drill;
     dependency->is_dry = rig->options.is_dry;

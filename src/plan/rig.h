@@ -24,6 +24,7 @@ struct rig {
     struct driver *driver;
     struct rig_options options;
     struct store_host *stores;
+    struct local_groups groups;
     struct journal journal;
     struct chronicle chronicle;
     struct dependency *dependencies[DEPENDENCY_LIMIT];

@@ -42,12 +42,18 @@ struct drain {
     int64_t deadline_ns;
 };
 
+/* A queued write has been acknowledged, so it is owed as much as an answer is. */
+static bool has_work(const struct dependency *dependency)
+{
+    return dependency->meter.in_flight_count || dependency->meter.observer.queue_depth;
+}
+
 /* A request to a layer above may still need a new connection to this one. */
 static bool is_needed(const struct rig *rig, const struct dependency *dependency)
 {
     for (size_t i = 0; i < rig->dependency_count; i++) {
         const struct dependency *other = rig->dependencies[i];
-        if (other != dependency && other->meter.in_flight_count &&
+        if (other != dependency && has_work(other) &&
             (other->is_app || dependency_leads_to(other, dependency)))
             return true;
     }
@@ -59,13 +65,13 @@ static bool drain_dependency(const struct rig *rig, struct dependency *dependenc
 {
     struct listener *listener = dependency->listener;
     if (!listener)
-        return !dependency->meter.in_flight_count;
+        return !has_work(dependency);
     if (is_needed(rig, dependency))
         return false;
     listener->set_mode(listener, LISTENER_REFUSE);
     listener->disconnect(listener, DISCONNECT_GENTLY);
     client_retire_connections(dependency->entry_client);
-    return !listener->has_connections(listener);
+    return !listener->has_connections(listener) && !has_work(dependency);
 }
 
 static void on_drain(struct task *task)

@@ -14,5 +14,5 @@
 size_t rig_stop_harm(struct rig *rig, const char *why);
 
 /* Takes no new connections, and runs the driver until those that are open have been answered and
- * closed, or DRAIN_LIMIT_NS has passed. */
+ * closed and queued writes have been delivered, or DRAIN_LIMIT_NS has passed. */
 void rig_drain(struct rig *rig);

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/suggest.h"
 #include "base/units.h"
+#include "core/redis_url.h"
 
 struct setting setting_root(json_t *json, struct error *error)
 {
@@ -63,9 +64,14 @@ static struct slice string_of(const json_t *json)
 bool setting_expected(struct setting setting, const char *what)
 {
     const json_t *json = setting.json;
-    if (json_is_string(json))
-        return setting_fail(setting, "expected %s, not \"%.*s\"", what,
-                            SLICE_ARGS(slice_first(string_of(json), 80)));
+    if (json_is_string(json)) {
+        /* Once it is cut short, a password could no longer be told. */
+        struct buffer shown = {0};
+        redis_append_masked(&shown, string_of(json));
+        setting_fail(setting, "expected %s, not \"%.80s\"", what, buffer_slice(&shown).data);
+        buffer_deinit(&shown);
+        return false;
+    }
     if (json_is_number(json))
         return setting_fail(setting, "expected %s, not %.15g", what, json_number_value(json));
     return setting_fail(setting, "expected %s, not %s", what,

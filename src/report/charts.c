@@ -88,11 +88,9 @@ static json_t *point_of(const json_t *result, const json_t *setting, json_t *var
     json_object_foreach (json_object_get(setting, "records"), name, value)
         if (number_at(value, "count") >= number_at(setting, "seeds"))
             json_object_set(means, name, json_object_get(value, "mean"));
-    const json_t *fresh = json_object_get(setting, "fresh");
     return json_pack("{so so sf sb sb sb sb}", "params", params, "means", means, "pass_rate",
-                     number_at(setting, "pass_rate"), "holds",
-                     number_at(setting, "pass_rate") == 1 && (!fresh || flag_at(fresh, "passed")),
-                     "on_front", flag_at(setting, "on_front"), "is_best",
+                     number_at(setting, "pass_rate"), "holds", setting_holds(setting), "on_front",
+                     flag_at(setting, "on_front"), "is_best",
                      json_equal(setting, json_object_get(result, "best")), "is_today",
                      json_equal(setting, json_object_get(result, "today")));
 }

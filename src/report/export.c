@@ -34,7 +34,7 @@ struct act {
     struct step *steps;
     size_t count, capacity;
     size_t fault_count;
-    struct buffer opening, closing;
+    struct buffer closing;
 };
 
 /* It is valid until the next is added. */
@@ -64,7 +64,7 @@ static uint64_t add_faults(struct act *act, const struct dependency *dependency)
         const struct rule *rule = dependency->faults.rules[i];
         if (!is_in(act, rule))
             continue;
-        hits += rule->hits;
+        hits += rule->counts_hits ? rule->hits : 1;
         struct step *step = add_step(act, rule->starts_ns);
         step->faults_started = 1;
         buffer_format(&step->code, "faults[%zu] = ", ++act->fault_count);
@@ -166,6 +166,8 @@ static void add_transitions(struct act *act, const struct dependency *dependency
 static int by_time(const void *first, const void *second)
 {
     const struct step *a = first, *b = second;
+    if (a->at_ns == b->at_ns && a->is_wait != b->is_wait)
+        return b->is_wait - a->is_wait;
     return a->at_ns != b->at_ns ? (a->at_ns > b->at_ns) - (a->at_ns < b->at_ns)
                                 : (a->number > b->number) - (a->number < b->number);
 }
@@ -176,34 +178,55 @@ static void sort_steps(struct act *act)
         qsort(act->steps, act->count, sizeof(*act->steps), by_time);
 }
 
-/* The rate is taken afresh between each start or stop of a fault and the next. The first `count`
- * steps are in order. */
+/* A load starts when the traffic did. Its rate is taken afresh between each start or stop of a
+ * fault and the next. The first `count` steps are in order. */
 static void add_load(struct act *act, size_t count, const struct dependency *dependency)
 {
-    int64_t from_ns = act->from_ns, last_ns = count ? act->steps[count - 1].at_ns : act->to_ns;
-    double rate = -1;
-    if (export_rate(dependency, from_ns, act->to_ns) == 0)
-        return;
-    for (size_t i = 0; i <= count; i++) {
-        int64_t to_ns = i < count ? act->steps[i].at_ns : LESSER(last_ns + SECOND, act->to_ns);
-        if (i < count && (!act->steps[i].faults_started || to_ns - from_ns < SECOND / 2))
+    int64_t from_ns = export_traffic_start(dependency, act->from_ns);
+    int64_t last_ns = count ? act->steps[count - 1].at_ns : act->to_ns;
+    double rate = 0;
+    for (size_t i = 0; i <= count && from_ns < act->to_ns; i++) {
+        int64_t to_ns = i < count ? act->steps[i].at_ns
+                                  : LESSER(GREATER(last_ns, from_ns) + SECOND, act->to_ns);
+        bool is_short = to_ns - from_ns < SECOND / 2;
+        if (i < count ? is_short || !act->steps[i].faults_started : is_short && rate > 0)
             continue;
+        /* A rate of 0 may only mean that a fault turned the callers away unseen. */
         double next = export_rate(dependency, GREATER(from_ns, to_ns - QUIET_LIMIT_NS), to_ns);
-        if (rate < 0) {
-            buffer_append(&act->opening, SLICE("  "));
-            lua_append_member(&act->opening, "loads", dependency->name);
-            buffer_append(&act->opening, SLICE(" = "));
-            lua_append_member(&act->opening, "deps", dependency->name);
-            buffer_append(&act->opening, SLICE(":load("));
-            export_load(act->rig, dependency, rate = next, &act->opening);
-            buffer_append(&act->opening, SLICE(")\n"));
-        } else if (to_ns - from_ns >= SECOND / 2 && fabs(next - rate) > RATE_CHANGE * rate) {
-            struct step *step = add_step(act, from_ns);
-            lua_append_member(&step->code, "loads", dependency->name);
-            buffer_format(&step->code, ":set_rate(%g)", rate = next);
+        if (next > 0 && fabs(next - rate) > RATE_CHANGE * rate) {
+            struct buffer *code = &add_step(act, from_ns)->code;
+            lua_append_member(code, "loads", dependency->name);
+            if (rate > 0) {
+                buffer_format(code, ":set_rate(%g", next);
+            } else {
+                buffer_append(code, SLICE(" = "));
+                lua_append_member(code, "deps", dependency->name);
+                buffer_append(code, SLICE(":load("));
+                export_load(act->rig, dependency, next, code);
+            }
+            buffer_append(code, SLICE(")"));
+            rate = next;
         }
         from_ns = to_ns;
     }
+}
+
+/* Where retries or fallbacks hid the faults from the callers, they must do so again. A load of
+ * reads could not show that of a queue. */
+static void add_errors(struct act *act, const struct dependency *dependency)
+{
+    struct tally seen = {0};
+    export_sum(dependency, act->from_ns, act->to_ns, &seen);
+    double requests = (double)tally_requests(&seen), errors = (double)tally_errors(&seen);
+    if (dependency->config.has_engine && !dependency->queue && requests >= 20 &&
+        errors <= 0.05 * requests) {
+        char *rest =
+            xformat("error_rate):at_most(\"%.0f%%\") -- it was %s",
+                    ceil(100 * (2 * errors + 5) / requests), share_text(errors / requests).text);
+        add_expectation(act, dependency, rest);
+        free(rest);
+    }
+    tally_deinit(&seen);
 }
 
 static int64_t time_of(const json_t *mark)
@@ -238,8 +261,13 @@ static void gather(struct act *act)
             dependency->meter.timeline.count)
             add_transitions(act, dependency);
         else if (hits[i])
-            add_expectation(act, dependency,
-                            "injected):above(0) -- it has no breaker: add what must hold");
+            add_expectation(
+                act, dependency,
+                dependency->config.has_engine
+                    ? "injected):above(0)"
+                    : "requests):above(0) -- Squall has no engine here: add what must hold");
+        if (export_takes(dependency))
+            add_errors(act, dependency);
     }
     add_notes(act);
     sort_steps(act);
@@ -278,15 +306,16 @@ static bool write_act(struct act act, const char *name, bool is_needed, struct b
     if (is_written) {
         buffer_append(out, SLICE("\nscenario("));
         lua_append_string(out, slice_of(name));
-        buffer_format(out, ", function()\n  local loads, faults = {}, {}\n%s",
-                      buffer_slice(&act.opening).data);
+        buffer_append(out, SLICE(", function()\n  local loads, faults = {}, {}\n"));
         write_steps(&act, out);
+        if (!act.closing.length)
+            buffer_append(out, SLICE("  -- Nothing that sim can model was seen, so this fails "
+                                     "until it has an expectation.\n"));
         buffer_format(out, "%send)\n", buffer_slice(&act.closing).data);
     }
     for (size_t i = 0; i < act.count; i++)
         buffer_deinit(&act.steps[i].code);
     free(act.steps);
-    buffer_deinit(&act.opening);
     buffer_deinit(&act.closing);
     return is_written;
 }
@@ -312,13 +341,16 @@ static void write_dependencies(const struct rig *rig, struct buffer *out)
     }
 }
 
-void export_rig(const struct rig *rig, const char *name, struct buffer *out)
+void export_rig(const struct rig *rig, const char *name, bool has_passed, struct buffer *out)
 {
     buffer_append(out,
                   SLICE(EXPORT_HEADING
                         "\n"
                         "-- It replays the drill's faults against mocks, under the traffic that "
                         "was measured.\n"));
+    if (!has_passed)
+        buffer_append(out, SLICE("--\n-- THE DRILL DID NOT PASS. These expectations are what "
+                                 "happened, and not what should have.\n"));
     write_dependencies(rig, out);
     buffer_append(out, SLICE("\nlocal function at(time)\n"
                              "  sleep((\"%.3fms\"):format(math.max(ms(time) - now(), 0)))\n"

@@ -9,7 +9,7 @@
 #define EXPORT_HEADING "-- Written by squall drill --export."
 
 /* `name` is for its scenarios. */
-void export_rig(const struct rig *rig, const char *name, struct buffer *out);
+void export_rig(const struct rig *rig, const char *name, bool has_passed, struct buffer *out);
 
 /* Its parts. */
 
@@ -30,3 +30,10 @@ void export_load(const struct rig *rig, const struct dependency *dependency, dou
 
 /* That traffic's requests a second, to three figures. */
 double export_rate(const struct dependency *dependency, int64_t from_ns, int64_t to_ns);
+
+/* When that traffic is first seen from `from_ns` on; or NEVER. */
+int64_t export_traffic_start(const struct dependency *dependency, int64_t from_ns);
+
+/* Adds up the buckets of its timeline that touch a stretch. */
+void export_sum(const struct dependency *dependency, int64_t from_ns, int64_t to_ns,
+                struct tally *sum);

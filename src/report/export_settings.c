@@ -45,6 +45,7 @@ static json_t *resilience_for(const struct dependency_config *config)
     json_t *fallback = json_object_get(resilience, "fallback");
     json_object_del(json_object_get(resilience, "idempotency"), "store");
     json_object_del(json_object_get(fallback, "queue"), "store");
+    json_object_del(json_object_get(json_object_get(resilience, "breaker"), "signal"), "store");
     if (json_is_string(json_object_get(fallback, "queue")))
         json_object_set_new(fallback, "queue", json_string("memory"));
     return resilience;
@@ -59,7 +60,9 @@ void export_dependency(const struct dependency *dependency, struct buffer *out)
                                 "resilience", resilience_for(&dependency->config), "replicas",
                                 json_object_get(given, "replicas"));
     if (!dependency->below && !dependency->uses_mock)
-        buffer_append(out, SLICE("-- The mock has the latency that the real service showed.\n"));
+        buffer_append(
+            out,
+            SLICE("-- The mock has about the latency of the real service when it was healthy.\n"));
     lua_append_member(out, "deps", dependency->name);
     buffer_append(out, SLICE(" = dependency("));
     lua_append_string(out, slice_of(dependency->name));
@@ -150,4 +153,24 @@ double export_rate(const struct dependency *dependency, int64_t from_ns, int64_t
         own_share * (double)started * SECOND / (double)((int64_t)(end - first) * width_ns);
     double unit = pow(10, floor(log10(rate)) - 2);
     return fmin(round(rate / unit) * unit, LOAD_RATE_LIMIT);
+}
+
+int64_t export_traffic_start(const struct dependency *dependency, int64_t from_ns)
+{
+    const struct timeline *timeline = &dependency->meter.timeline;
+    int64_t width_ns = timeline_width(timeline);
+    for (size_t i = (size_t)(from_ns / width_ns); i < timeline->count; i++)
+        if (timeline->buckets[i].started)
+            return GREATER((int64_t)i * width_ns, from_ns);
+    return NEVER;
+}
+
+void export_sum(const struct dependency *dependency, int64_t from_ns, int64_t to_ns,
+                struct tally *sum)
+{
+    const struct timeline *timeline = &dependency->meter.timeline;
+    int64_t width_ns = timeline_width(timeline);
+    for (size_t i = (size_t)(from_ns / width_ns);
+         i < timeline->count && (int64_t)i * width_ns <= to_ns; i++)
+        tally_merge(sum, &timeline->buckets[i]);
 }

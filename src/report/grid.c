@@ -14,6 +14,12 @@ void grid_heading(struct grid *grid, const char *title, bool is_numeric)
     grid_cell(grid, "%s", title);
 }
 
+void grid_headings(struct grid *grid, const char *const *titles, size_t first_numeric)
+{
+    for (size_t i = 0; titles[i]; i++)
+        grid_heading(grid, titles[i], i >= first_numeric);
+}
+
 void grid_cell(struct grid *grid, const char *format, ...)
 {
     char text[512];

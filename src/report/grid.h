@@ -15,6 +15,8 @@ struct grid {
 
 /* Adds a column. All come before the first cell. */
 void grid_heading(struct grid *grid, const char *title, bool is_numeric);
+/* `titles` ends in NULL. */
+void grid_headings(struct grid *grid, const char *const *titles, size_t first_numeric);
 void grid_cell(struct grid *grid, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Once there are `limit` rows, adds one that says how many of `total` are left out. */

@@ -9,6 +9,7 @@
 #include "report/page.h"
 #include "report/remarks.h"
 #include "report/report.h"
+#include "report/settings.h"
 #include "report/tables.h"
 #include "report/text.h"
 
@@ -157,8 +158,13 @@ static void add_header(struct buffer *out, const json_t *result, const char *tit
     struct buffer facts = {0};
     enum verdict verdict = whole_verdict(result);
     buffer_append(out, SLICE("<header>\n"));
-    /* A replay is a measurement, and judges nothing. */
-    if (!json_object_get(result, "admitted") || verdict == VERDICT_INTERRUPTED)
+    const json_t *today = json_object_get(result, "today");
+    /* That some setting holds is no approval of the file's own, and a replay judges nothing. */
+    if (verdict == VERDICT_PASSED && today && !setting_holds(today))
+        add_badge(out, VERDICT_FAILED, "TODAY'S SETTING FAILS");
+    else if (verdict == VERDICT_PASSED && json_object_get(result, "settings"))
+        add_badge(out, verdict, today ? "TODAY'S SETTING HOLDS" : "A SETTING HOLDS");
+    else if (!json_object_get(result, "admitted") || verdict == VERDICT_INTERRUPTED)
         add_badge(out, verdict, flag_at(result, "dry_run") ? "DRY RUN" : verdict_label(verdict));
     add_element(out, "h1", title);
     buffer_format(&facts, "squall %s", text_at(result, "mode"));

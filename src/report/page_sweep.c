@@ -103,7 +103,9 @@ void page_of_ranks(const struct page *page, const json_t *result)
 {
     json_t *ranked = settings_by_rank(result);
     if (json_array_size(ranked)) {
-        page_say(page, "The settings, best first, with the mean of each record:");
+        page_say(
+            page,
+            "The settings, best first on the seeds that all met, with the mean of each record:");
         add_table(page, result, ranked);
         add_front(page, result, ranked);
     }

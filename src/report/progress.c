@@ -61,8 +61,8 @@ static void tell_store_failure(struct progress *progress, const struct store_hos
         return;
     progress->store_failures_told = stores->failures;
     progress->next_store_line_ns = now_ns + PIPE_LINE_NS;
-    chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL,
-                   "%s; keyed writes get 503 meanwhile", stores->failure.message);
+    chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL, "%s; %s",
+                   stores->failure.message, stores->consequence);
 }
 
 static void tell_events(struct progress *progress)

@@ -182,7 +182,9 @@ struct phrase seeds_used(const json_t *result)
 {
     struct phrase phrase;
     double first = number_at(result, "seed"), count = number_at(result, "seeds");
-    if (count > 1)
+    if (!json_object_get(result, "seed"))
+        snprintf(phrase.text, sizeof(phrase.text), "several seeds");
+    else if (count > 1)
         snprintf(phrase.text, sizeof(phrase.text), "seeds %.0f to %.0f", first, first + count - 1);
     else
         snprintf(phrase.text, sizeof(phrase.text), "seed %.0f", first);

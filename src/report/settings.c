@@ -31,6 +31,12 @@ json_t *settings_differences(const json_t *settings)
     return differing;
 }
 
+bool setting_holds(const json_t *setting)
+{
+    const json_t *fresh = json_object_get(setting, "fresh");
+    return number_at(setting, "pass_rate") == 1 && (!fresh || flag_at(fresh, "passed"));
+}
+
 void setting_cell_of_param(struct grid *grid, const json_t *setting, const char *name)
 {
     const json_t *value = json_object_get(json_object_get(setting, "params"), name);

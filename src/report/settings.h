@@ -10,6 +10,9 @@ json_t *settings_by_rank(const json_t *result);
 /* The names of the params that differ among a list of settings, as an object's keys. */
 json_t *settings_differences(const json_t *settings);
 
+/* It passed every seed that it met. */
+bool setting_holds(const json_t *setting);
+
 /* Cells about one setting. */
 void setting_cell_of_param(struct grid *grid, const json_t *setting, const char *name);
 void setting_cell_of_passes(struct grid *grid, const json_t *setting);

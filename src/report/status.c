@@ -2,19 +2,13 @@
 
 #include "plan/fields.h"
 
-static void add_headings(struct grid *grid, const char *const *titles, size_t first_numeric)
-{
-    for (size_t i = 0; titles[i]; i++)
-        grid_heading(grid, titles[i], i >= first_numeric);
-}
-
 static void add_dependencies(const struct page *page, const json_t *status)
 {
     static const char *const titles[] = {"dependency", "url", "upstream",  "breaker", "last 10s",
                                          "errors",     "p99", "in flight", NULL};
     struct grid grid = {0};
     const json_t *dependency;
-    add_headings(&grid, titles, 4);
+    grid_headings(&grid, titles, 4);
     EACH_AT (dependency, status, "dependencies") {
         const json_t *recent = json_object_get(dependency, "recent");
         double requests = number_at(recent, "requests");
@@ -37,7 +31,7 @@ static void add_proxies(const struct page *page, json_t *proxies)
     struct grid grid = {0};
     const char *name;
     json_t *proxy;
-    add_headings(&grid, titles, 4);
+    grid_headings(&grid, titles, 4);
     json_object_foreach (proxies, name, proxy) {
         grid_cell(&grid, "%s", name);
         grid_cell(&grid, "%s", text_at(proxy, "listen"));
@@ -53,7 +47,7 @@ static void add_faults(const struct page *page, const json_t *status)
     struct grid grid = {0};
     const char *name;
     json_t *owner, *fault;
-    add_headings(&grid, titles, 2);
+    grid_headings(&grid, titles, 2);
     EACH_AT (owner, status, "dependencies") {
         EACH_AT (fault, owner, "faults") {
             grid_cell(&grid, "%s", text_at(fault, "spec"));

@@ -5,16 +5,30 @@
 #include <stdlib.h>
 #include <wchar.h>
 
+#include "core/redis_url.h"
 #include "plan/result.h"
+
+/* U+202A to U+202E, and U+2066 to U+2069: they would reorder the text that follows. */
+static bool is_bidi_control(const unsigned char *at)
+{
+    return at[0] == 0xe2 && ((at[1] == 0x80 && at[2] >= 0xaa && at[2] <= 0xae) ||
+                             (at[1] == 0x81 && at[2] >= 0xa6 && at[2] <= 0xa9));
+}
 
 void text_append_plain(struct buffer *out, struct slice text)
 {
-    struct buffer valid = {0};
-    buffer_append_utf8(&valid, text);
+    struct buffer masked = {0}, valid = {0};
+    redis_append_masked(&masked, text);
+    buffer_append_utf8(&valid, buffer_slice(&masked));
+    buffer_deinit(&masked);
     const unsigned char *bytes = (const unsigned char *)buffer_slice(&valid).data;
     for (size_t i = 0; i < valid.length; i++) {
         if (bytes[i] == 0xc2 && bytes[i + 1] < 0xa0)
             buffer_format(out, "\\u%04X", bytes[++i]);
+        else if (is_bidi_control(bytes + i))
+            buffer_format(out, "\\u%04X",
+                          0x2000 | (bytes[i + 1] & 0x3f) << 6 | (bytes[i + 2] & 0x3f)),
+                i += 2;
         else if (bytes[i] == '\t')
             buffer_append(out, SLICE(" "));
         else
@@ -75,7 +89,7 @@ static void append_printf_word(struct buffer *out, const char *word)
     buffer_append(out, SLICE("')\""));
 }
 
-void text_append_shell_word(struct buffer *out, const char *word)
+static void append_word(struct buffer *out, const char *word)
 {
     static const char safe[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";
@@ -91,6 +105,14 @@ void text_append_shell_word(struct buffer *out, const char *word)
     for (; *word; word++)
         buffer_format(out, *word == '\'' ? "'\\%c'" : "%c", *word);
     buffer_append(out, SLICE("'"));
+}
+
+void text_append_shell_word(struct buffer *out, const char *word)
+{
+    struct buffer masked = {0};
+    redis_append_masked(&masked, slice_of(word));
+    append_word(out, buffer_slice(&masked).data);
+    buffer_deinit(&masked);
 }
 
 /* Returns the bytes that fit in `limit` columns, and sets `width` to the columns they take. */

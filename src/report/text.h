@@ -5,7 +5,8 @@
 
 #include "base/buffer.h"
 
-/* Appends valid UTF-8 with each control character made visible, so that it is one harmless line. */
+/* Appends valid UTF-8 with each control character made visible, so that it is one harmless line.
+ * A password in a Redis URL is masked. */
 void text_append_plain(struct buffer *out, struct slice text);
 
 void text_append_markdown(struct buffer *out, const char *text);

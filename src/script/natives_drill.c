@@ -33,7 +33,7 @@ static int native_await_operator(lua_State *lua)
     struct fiber *fiber = fiber_of(lua);
     if (!script->options.has_operator)
         return 0;
-    fiber->pause = (struct pause){++script->pauses, luaL_checkstring(lua, 1)};
+    fiber->pause = (struct pause){++script->pauses, luaL_checkstring(lua, 1), script->moment.ns};
     return fiber_wait(
         lua, &(struct wait){.is_over = may_go_on, .signal = &fiber->changed, .deadline_ns = NEVER});
 }
@@ -55,12 +55,24 @@ struct pause script_pause(const struct script *script)
     return fiber ? fiber->pause : (struct pause){0};
 }
 
+/* What the scenario measures next may have been meant to have these faults on. */
+static void note_expiries(const struct rig *rig, int64_t since_ns)
+{
+    for (size_t i = 0; i < rig->dependency_count; i++) {
+        for (size_t j = 0; j < rig->dependencies[i]->faults.rule_count; j++) {
+            struct rule *rule = rig->dependencies[i]->faults.rules[j];
+            rule->was_cut_short |= rule_has_expired(rule) && rule->ends_ns > since_ns;
+        }
+    }
+}
+
 bool script_next(struct script *script)
 {
     struct fiber *fiber = first_paused(script);
     if (!fiber)
         return false;
     chronicle_mark(&script->rig->chronicle, task_now(&fiber->task), "next", "the operator went on");
+    note_expiries(script->rig, fiber->pause.since_ns);
     fiber->pause = (struct pause){0};
     signal_notify(&fiber->changed);
     return true;
@@ -77,9 +89,10 @@ static int native_heal_all(lua_State *lua)
 static int native_cut_short_by(lua_State *lua)
 {
     const struct rule *rule = value_handle(lua, 1);
-    lua_pushstring(lua, !rule->was_cut_short     ? NULL
-                        : rule_has_expired(rule) ? "limit"
-                                                 : "operator");
+    lua_pushstring(lua, !rule->was_cut_short           ? NULL
+                        : !rule_has_expired(rule)      ? "operator"
+                        : rule->config.has_imposed_end ? "limit"
+                                                       : "pause");
     return 1;
 }
 

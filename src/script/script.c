@@ -209,7 +209,7 @@ json_t *script_verdict(struct script *script)
                                     : driver->trouble.message);
     lua_pushboolean(script->lua, driver->trouble.kind == ERROR_INPUT);
     lua_pushstring(script->lua, driver->trouble.field);
-    return call_for_json(script, 4);
+    return result_mask(call_for_json(script, 4));
 }
 
 json_t *script_result(struct script *script)

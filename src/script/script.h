@@ -48,6 +48,7 @@ void script_abort(struct script *script, bool is_by_signal);
 struct pause {
     uint64_t number;
     const char *text;
+    int64_t since_ns;
 };
 
 struct pause script_pause(const struct script *script);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "store/redis_stores.h"
 #include "store/sqlite_stores.h"
 
 /* However many stores name a file, and by whatever paths, it is opened once. */
@@ -20,6 +21,16 @@ struct live_host {
     struct open_file *files;
     size_t count;
     size_t capacity;
+    struct list connections;
+};
+
+/* Keys and signals do not share one, so that a large answer cannot hold up a ballot. */
+struct connection {
+    struct list node;
+    struct store_host *host;
+    char *url;
+    const char *consequence;
+    struct redis *redis;
 };
 
 static struct live_host *host_of(struct store_host *host)
@@ -62,11 +73,52 @@ static struct queue_store *open_queue(struct store_host *host, const char *path,
                : NULL;
 }
 
+static void on_problem(void *context, const char *text)
+{
+    struct connection *connection = context;
+    struct store_host *host = connection->host;
+    host->failures++;
+    host->failure = (struct error){0};
+    host->consequence = connection->consequence;
+    error_set(&host->failure, ERROR_ENVIRONMENT, "%s", text);
+}
+
+static struct redis *connection_to(struct store_host *host, const char *url,
+                                   const char *consequence)
+{
+    LIST_EACH (node, &host_of(host)->connections) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, node);
+        if (!strcmp(connection->url, url) && !strcmp(connection->consequence, consequence))
+            return connection->redis;
+    }
+    struct redis_url parsed;
+    redis_url_parse(slice_of(url), &parsed, &(struct error){0});
+    struct connection *connection = NEW(struct connection);
+    *connection =
+        (struct connection){.host = host, .url = xstrdup(url), .consequence = consequence};
+    connection->redis = redis_new(&host_of(host)->live->driver, &parsed, on_problem, connection);
+    list_append(&host_of(host)->connections, &connection->node);
+    return connection->redis;
+}
+
+static struct key_store *connect_keys(struct store_host *host, const char *url)
+{
+    return redis_key_store_new(connection_to(host, url, KEYS_ARE_REFUSED));
+}
+
+static struct ballot_box *connect_ballots(struct store_host *host, const char *url,
+                                          const char *group)
+{
+    return redis_ballot_box_new(connection_to(host, url, "breakers judge alone meanwhile"), group);
+}
+
 static bool host_flush(struct store_host *base)
 {
     bool had_jobs = false;
     for (size_t i = 0; i < host_of(base)->count; i++)
         had_jobs |= worker_flush(host_of(base)->files[i].worker);
+    LIST_EACH (node, &host_of(base)->connections)
+        had_jobs |= redis_flush(CONTAINER_OF(node, struct connection, node)->redis);
     return had_jobs;
 }
 
@@ -75,6 +127,12 @@ static void host_free(struct store_host *base)
     struct live_host *host = host_of(base);
     for (size_t i = 0; i < host->count; i++)
         worker_free(host->files[i].worker);
+    LIST_EACH (node, &host->connections) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, node);
+        redis_free(connection->redis);
+        free(connection->url);
+        free(connection);
+    }
     free(host->files);
     free(host);
 }
@@ -82,8 +140,13 @@ static void host_free(struct store_host *base)
 struct store_host *live_store_host_new(struct driver *driver)
 {
     struct live_host *host = NEW(struct live_host);
-    host->host = (struct store_host){
-        .open_keys = open_keys, .open_queue = open_queue, .flush = host_flush, .free = host_free};
+    host->host = (struct store_host){.open_keys = open_keys,
+                                     .open_queue = open_queue,
+                                     .connect_keys = connect_keys,
+                                     .connect_ballots = connect_ballots,
+                                     .flush = host_flush,
+                                     .free = host_free};
+    list_init(&host->connections);
     host->live = live_of(driver);
     return &host->host;
 }

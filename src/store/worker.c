@@ -50,6 +50,7 @@ static void finish_batch(struct worker *worker)
 {
     if (!worker->is_committed) {
         worker->host->failures++;
+        worker->host->consequence = KEYS_ARE_REFUSED;
         worker->host->failure = worker->database->failure;
     }
     while (worker->batch) {

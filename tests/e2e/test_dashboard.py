@@ -34,6 +34,7 @@ class Browser(ControlTest):
             scenario(text, function()
               api:load({ rate = 20 })
               phase(text, function() pause(text) end)
+              pause("the second pause")
               expect(api:request({}).status):equals(200)
             end)
         """), "--set", f"text={HOSTILE}", env={**os.environ, "SQUALL_TOKEN": "sesame"})

@@ -154,6 +154,32 @@ class Safety(DrillTest):
         self.ctl("next")
         self.assertIn("stopped by hand", drill.finish(3)["scenarios"][0]["error"]["message"])
 
+    def test_a_fault_that_expires_during_a_pause_cannot_give_a_pass(self):
+        drill = self.begin(f"""api:inject(fault.status(503), {{ duration = "1s" }})
+                               api:request({{}}) pause("look") {HOLDS}""", "--once")
+        drill.await_output("which expired")
+        self.ctl("next")
+        self.assertIn("during a pause", drill.finish(3)["scenarios"][0]["error"]["message"])
+
+    def test_a_guard_that_cannot_see_the_callers_cannot_give_a_pass(self):
+        drill = self.begin(f"""
+            abort_if("errors", function() return api:stats({{ last = "1s" }}).failed > 0 end)
+            pause("look") api:inject(fault.refuse()) {HOLDS}""", "--once")
+        drill.await_output("pause: look")
+        self.assertEqual(self.status(), 200)
+        self.ctl("next")
+        self.assertIn("blind", drill.finish(3)["scenarios"][0]["error"]["message"])
+
+    def test_the_drain_delivers_the_writes_that_were_queued(self):
+        top = 'local api = dependency("api", { resilience = { fallback = { queue = true } } })'
+        name = self.write_scenario("""
+            api:inject(fault.status(503))
+            for _ = 1, 6 do
+              expect(api:request({ method = "POST", idempotency_key = true }).status):equals(202)
+            end""", top)
+        result = self.result("drill", name, "--once", "--admin", "127.0.0.1:0")
+        self.assertEqual(result["scenarios"][0]["dependencies"][0]["stats"]["delivered"], 6)
+
     def test_every_fault_expires(self):
         drill = self.begin('api:inject(fault.reset(), { duration = "1h" }) ' + HARM,
                            top=PLAIN + " api:inject(fault.hang())")
@@ -215,7 +241,7 @@ class DryRun(DrillTest):
     def test_each_fault_is_counted_and_none_is_felt(self):
         drill = self.begin("""
             for _, harm in ipairs({ fault.hang(), fault.refuse(), fault.connect_timeout(),
-                                    fault.dns("servfail"), fault.rate_limit({ limit = 4, per = "1h" }) }) do
+                fault.dns("servfail"), fault.rate_limit({ limit = 4, per = "1h" }) }) do
               api:inject(harm)
             end
             api:inject(fault.status(503), { every = 5 })
@@ -229,26 +255,30 @@ class DryRun(DrillTest):
         self.ctl("next")
         result = drill.finish(3)
         [scenario] = result["scenarios"]
-        self.assertEqual([fault["hits"] for fault in scenario["faults"]], [10, 10, 10, 10, 6, 2, 10])
+        self.assertEqual([fault["hits"] for fault in scenario["faults"]],
+                         [10, 10, 10, 10, 6, 2, 10])
         self.assertEqual((result["passed"], scenario["expectations"]), (False, []))
 
     def test_a_raw_connection_is_counted_and_left_alone(self):
         origin = self.upstream()
-        drill = self.begin('pause("p") api:inject(fault.reset()) api:inject(fault.refuse()) pause("q")',
-                           "--dry-run", "--upstream", f"api=tcp://{origin.address}")
+        drill = self.begin(
+            'pause("p") api:inject(fault.reset()) api:inject(fault.refuse()) pause("q")',
+            "--dry-run", "--upstream", f"api=tcp://{origin.address}")
         drill.await_output("pause: p")
         caller, served = self.connect(drill.url), origin.accept()
         self.ctl("next")
         drill.await_output("pause: q")
         self.assert_carries(caller, served)
         self.assert_carries(served, caller)
-        self.assertEqual([fault["hits"] for fault in drill.stop()["scenarios"][0]["faults"]], [1, 1])
+        self.assertEqual([fault["hits"] for fault in drill.stop()["scenarios"][0]["faults"]],
+                         [1, 1])
 
 
 class Unattended(ScenarioTest):
     def test_a_system_that_is_not_steady_gets_no_verdict_and_no_harm(self):
         scenario = self.sim(f'{HOLDS} steady("calm", function() return false end) {HARM}', status=3)
-        self.assertEqual((scenario["error"]["message"], scenario["faults"]), ("not steady: calm", []))
+        self.assertEqual((scenario["error"]["message"], scenario["faults"]),
+                         ("not steady: calm", []))
         self.sim('expect(1):equals(2) steady("calm", function() end)', status=1)
 
     def test_abort_if_is_checked_four_times_a_second_and_stops_the_faults(self):
@@ -262,11 +292,13 @@ class Unattended(ScenarioTest):
         self.assertEqual(scenario["failures"][0]["message"], "aborted: slow")
 
     def test_abort_if_is_checked_at_the_end_too(self):
-        self.sim(f'abort_if("late", function() return now() > 0 end) sleep("1ms") {HOLDS}', status=1)
+        self.sim(f'abort_if("late", function() return now() > 0 end) sleep("1ms") {HOLDS}',
+                 status=1)
 
     def test_a_guard_is_no_expectation_and_leaves_no_warning(self):
         scenario = self.sim('abort_if("x", function() return api:stats().p99 ~= nil end)', status=1)
-        self.assertEqual((scenario["failures"][0]["id"], scenario["warnings"]), ("no-expectation", []))
+        self.assertEqual((scenario["failures"][0]["id"], scenario["warnings"]),
+                         ("no-expectation", []))
 
     def test_run_logs_its_events(self):
         self.squall("run", self.write_scenario('note("a\\nb") expect(1):equals(2)'), "--log", "log",
@@ -281,6 +313,7 @@ class Unattended(ScenarioTest):
             'steady("s", true)': "expected a function",
             'steady("s", function() return 0 end)': "return a comparison",
             'abort_if("a", function() return guarded:state() end)': "return a comparison",
+            'abort_if("a", function() end)': "returned nothing",
             "abort_if(function() end)": "expected a function",
             'pause("a", "5s")': "at most 1 argument",
             "note()": "note's text",

@@ -25,6 +25,7 @@ class Export(ScenarioTest, ControlTest):
         self.squall("run", "export.lua")
         self.squall("sim", "export.lua", "--seeds", 20)
         self.assert_fails_with("min_calls = 10", "min_calls = 500")
+        self.assert_fails_with('fallback = { stale = "5m" },', "")
         self.assert_fails_with('open_for = "1s"', 'open_for = "30s"')
 
     def test_faults_made_by_hand_under_outside_traffic(self):
@@ -60,6 +61,18 @@ class Export(ScenarioTest, ControlTest):
         self.squall("run", "export.lua")
         self.assert_fails_with("min_calls = 5", "min_calls = 5000")
 
+    def test_a_fault_that_was_healed_as_soon_as_the_breaker_opened(self):
+        top = """local api = dependency("api", { resilience = {
+            breaker = { min_calls = 10, error_rate = "30%", open_for = "200ms" } } })"""
+        self.squall("drill", self.write_scenario("""
+            sleep("1.5s") api:load({ rate = 50 }) sleep("600ms")
+            api:inject(fault.status(503))
+            api:wait_for("open", "5s") api:heal() api:wait_for("closed", "5s")
+            expect(1):equals(2)""", top), *ONCE, status=1)
+        self.assertIn("DID NOT PASS", self.exported())
+        self.assertRegex(self.exported(), r'at\("1.5\d*s"\)\n.*load[^$]*wait_for\("open".*\n.*stop')
+        self.squall("sim", "export.lua", "--seeds", 20)
+
     def await_state(self, state):
         wait_until(lambda: self.api("GET", "/v1/dependencies/api").json["breaker"] == state, state)
 
@@ -67,11 +80,14 @@ class Export(ScenarioTest, ControlTest):
         top = """
             local text = param("text", "")
             local low = dependency("end", {})
-            local api = dependency(text, { upstream = low, resilience = { breaker = { min_calls = 900 } } })
+            local api = dependency(text, { upstream = low,
+              resilience = { breaker = { min_calls = 900 } } })
             dependency("db", { upstream = "tcp://127.0.0.1:1" })"""
         name = self.write_scenario(f"""
-            api:load({{ rate = 100, path = "/a?token=secret", headers = {{ Authorization = "secret" }} }})
-            low:inject(fault.status(500, {{ body = text .. "\\n\\0" }}), {{ every = 2, name = text }})
+            api:load({{ rate = 100, path = "/a?token=secret",
+              headers = {{ Authorization = "secret" }} }})
+            low:inject(fault.status(500, {{ body = text .. "\\n\\0" }}),
+              {{ every = 2, name = text }})
             note(text .. "\\nerror('broke out')")
             sleep("600ms") {HOLDS}""", top, name="text")
         self.squall("drill", name, "--set", f"text={HOSTILE}", *ONCE)

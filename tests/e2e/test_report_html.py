@@ -83,7 +83,8 @@ class HtmlReport(ScenarioTest):
         self.write("long.lua", """
             local deps = {}
             for i = 1, 5 do
-              deps[i] = dependency("service " .. i, { mock = { latency = { p50 = "9ms", p99 = "1s" } },
+              deps[i] = dependency("service " .. i, {
+                mock = { latency = { p50 = "9ms", p99 = "1s" } },
                 resilience = { retry = false, breaker = { min_calls = 2, open_for = "2s" } } })
             end
             scenario("long", function()

@@ -40,7 +40,7 @@ const checks = {
     await see(page, ".figures", /\D0% errors/);
     await page.getByLabel("Spec").fill("status=503");
     await page.keyboard.press("Enter");
-    await see(page, "#faults li", "status=503,duration=1m");
+    await see(page, "#faults li", "status=503, duration=1m");
     await see(page, ".heading .badge", "breaker open");
     await see(page, ".band.open");
     await see(page, ".band.fault", "status=503");
@@ -86,6 +86,9 @@ const checks = {
     await see(page, "#no-faults");
     await picture(page, "pause");
 
+    await button(page, "Next step").dblclick({ delay: 100 });
+    await see(page, "#pause", "the second pause");
+    await page.waitForTimeout(1000);
     await button(page, "Next step").click();
     await see(page, "#status", "PASS");
     await assertInert(page, text);

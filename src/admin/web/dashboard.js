@@ -3,6 +3,7 @@
 
 const HISTORY_S = 900;
 const LOG_LIMIT = 500;
+const DOUBLE_CLICK_MS = 600;
 const FIGURES = /** @type {Figure[]} */ ("started ok failed rejected fallbacks retries timeouts p50 p95 p99".split(" "));
 const MARKS = ["note", "pause", "abort", "unsteady", "stop"];
 const LABELLED = [...MARKS, "phase", "steady", "failure", "verdict"];
@@ -15,7 +16,7 @@ const BADGES = {
   no_verdict: ["NO VERDICT", "unsure"],
   interrupted: ["INTERRUPTED", "unsure"],
   closed: ["breaker closed", "good"],
-  open: ["breaker open", "bad"],
+  open: ["breaker open", "open"],
   half_open: ["breaker half-open", "unsure"],
 };
 
@@ -142,12 +143,15 @@ function showFaults(frame) {
       }
       const left = expires_in_ms === null ? "no end" : `${durationText(1000 * Math.ceil(expires_in_ms / 1000))} left`;
       const facts = `on ${name}, ${hits === null ? "" : `${numberText(hits)} hits, `}${left}`;
-      row.firstElementChild?.replaceChildren(element("b", "", spec), element("div", "muted", facts));
+      row.firstElementChild?.replaceChildren(element("b", "", spec.replaceAll(",", ", ")), element("div", "muted", facts));
       live.add(path);
     }
   }
   for (const [path, row] of faultRows) {
-    if (!live.has(path) && faultRows.delete(path)) row.remove();
+    if (live.has(path)) continue;
+    if (row.contains(document.activeElement)) byId("spec").focus();
+    faultRows.delete(path);
+    row.remove();
   }
   const toxics = frame.toxics ? `Toxiproxy's proxies have ${frame.toxics} more, which Stop ends too.` : "";
   show(byId("no-faults"), toxics || (live.size ? "" : "No fault is on."));
@@ -229,7 +233,12 @@ onSubmit("sign-in", () => {
   follow(onFrame, onLoss);
 });
 byId("stop").addEventListener("click", () => act("stop the faults", "POST", "/v1/stop"));
-byId("next").addEventListener("click", () => act("go on", "POST", "/v1/next", { pause: latest?.drill?.pause?.number }));
+let nextPressedAt = -Infinity;
+byId("next").addEventListener("click", ({ timeStamp }) => {
+  // The second half of a double click must not answer a pause that nobody has read.
+  if (timeStamp - nextPressedAt > DOUBLE_CLICK_MS) act("go on", "POST", "/v1/next", { pause: latest?.drill?.pause?.number });
+  nextPressedAt = timeStamp;
+});
 byId("preset").addEventListener("change", () => (field("spec").value = field("preset").value));
 byId("span").addEventListener("change", () => latest && showDependencies(latest));
 addThemeButton((button) => byId("span-label").after(button));

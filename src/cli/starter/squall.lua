@@ -32,7 +32,13 @@
 ---@field like? "resilience4j" Takes that library's keys, such as `maxAttempts`, in place of these.
 ---@field budget? boolean|{ratio: squall.Share?, min_per_second: number?, window: squall.Duration?}
 
+---@class squall.Signal
+---@field store? string "memory" (the default) or "redis://HOST:PORT".
+---@field group? string Default: the dependency's name.
+---@field quorum? squall.Share Of the group's live members. Default "50%".
+
 ---@class squall.Breaker
+---@field signal? squall.Signal|boolean Opens early when a quorum of its group has.
 ---@field like? "native"|"resilience4j"|"polly"|"gobreaker"|"opossum"|"cockatiel" A library takes its own keys, with `counts`, `failures` and `ignore`.
 ---@field window? squall.Duration|integer A time or a number of calls. Default "10s".
 ---@field min_calls? integer Default 20.
@@ -46,7 +52,7 @@
 ---@field ignore? squall.Results
 
 ---@class squall.Idempotency
----@field store? string "memory" (the default) or "sqlite:PATH".
+---@field store? string "memory" (the default), "sqlite:PATH" or "redis://HOST:PORT".
 ---@field ttl? squall.Duration Default "24h".
 ---@field lease? squall.Duration How long a key whose outcome is unknown stays taken. Default "1m".
 ---@field required? boolean A write with no key gets 400.

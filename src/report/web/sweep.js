@@ -76,7 +76,9 @@ function addTradeOff(parent, settings, measures) {
 
   /** @param {string} text */
   const axis = (text) => ({
-    title: { display: true, text, color: colour("text") },
+    title: { display: true, text: /^time_|_time$/.test(text) ? `${text} (ms)` : text, color: colour("text") },
+    suggestedMin: 0,
+    suggestedMax: 1,
     ticks: { color: colour("muted") },
     grid: { color: colour("line") },
   });
@@ -141,7 +143,7 @@ function heatCell(setting, measure, values) {
  */
 function addHeatMap(parent, settings, measures, valuesOf) {
   const [controls, table] = [element("div", "controls"), element("table", "heat")];
-  const key = "Redder is worse, ✗ marks a setting that fails, and the best is outlined.";
+  const key = "Redder is worse, ✗ marks a setting that failed a seed, fresh ones included, and the best is outlined.";
   const params = Object.keys(valuesOf);
   const folded = params.length > 2 ? " A cell shows the best of the settings that share its two values." : "";
   parent.append(element("h3", "", "Heat map"), controls, element("div", "scroll", table));

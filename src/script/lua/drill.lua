@@ -46,7 +46,13 @@ end
 local function check(guard)
   local thread = coroutine.running()
   verdict.guards[thread] = true
-  local must_abort = flow.ask(guard.condition)
+  local must_abort = flow.ask(function()
+    local answers = table.pack(guard.condition())
+    if answers.n == 0 then
+      mistake.raise_at(guard.place, "abort_if's function returned nothing, so it could never abort; return true or false")
+    end
+    return answers[1]
+  end)
   verdict.guards[thread] = nil
   if must_abort then
     native.mark("abort", guard.label)
@@ -93,7 +99,12 @@ verdict.at_close(function()
   end
   local count = native.faults_by_hand()
   if count > 0 then
-    verdict.warn_at({}, "the operator injected %d more fault%s, which the script does not know of", count, count == 1 and "" or "s")
+    verdict.warn_at(
+      {},
+      "the operator injected %d more fault%s, which the script does not know of",
+      count,
+      count == 1 and "" or "s"
+    )
   end
 end)
 

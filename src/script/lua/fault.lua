@@ -11,6 +11,7 @@ local fault = {}
 
 local CUT_SHORT = {
   operator = "was stopped by hand, so the scenario did not run as it is written",
+  pause = "expired during a pause, so what followed did not test it; give it a longer duration",
   limit = "expired before the scenario was done with it; in a drill, give it a duration to last past ten minutes",
 }
 

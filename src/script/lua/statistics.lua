@@ -187,6 +187,9 @@ local function read(data, name)
   if OF_FAILURES[name] and native.misses_callers(data.dependency.handle) then
     local format = "%s leaves out the callers of %s that a connect, DNS or TLS fault stopped; judge those at the caller"
     verdict.warn(format, name, data.dependency.name)
+    if verdict.is_in_guard() then
+      verdict.withhold(source.here(), "abort_if was blind: " .. format:format(name, data.dependency.name))
+    end
   end
   if PARTS[name] then
     return PARTS[name](data)

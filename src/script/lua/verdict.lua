@@ -19,6 +19,7 @@ local WARNING_LIMIT = 100
 ---@field lag_explains? boolean Without Squall's own lag, it might have held.
 
 ---@class Remark: Place
+---@field id? string Of a failure.
 ---@field message string
 
 local expectations = plain.list() ---@type Expectation[]
@@ -64,7 +65,11 @@ end
 ---@param place Place
 ---@param message string
 function verdict.withhold(place, message)
-  doubts[#doubts + 1] = { message = message, file = place.file, line = place.line }
+  local key = ("%s:%s:%s"):format(place.file, place.line, message)
+  if not warned[key] then
+    warned[key] = true
+    doubts[#doubts + 1] = { message = message, file = place.file, line = place.line }
+  end
 end
 
 ---The fibers of `abort_if`. They read figures all the time, which must leave no trace.
@@ -159,7 +164,8 @@ function verdict.result(ending, problem)
   local result = decide(ending, problem)
   for _, doubt in ipairs(doubts) do
     if result == "passed" then
-      result, problem = "no_verdict", { kind = "environment", message = doubt.message, file = doubt.file, line = doubt.line }
+      result, problem =
+        "no_verdict", { kind = "environment", message = doubt.message, file = doubt.file, line = doubt.line }
     else
       warnings[#warnings + 1] = doubt
     end

@@ -52,7 +52,7 @@
 ---@field tell fun(event: string, text: string)
 ---@field await_operator fun(text: string)
 ---@field heal_all fun()
----@field cut_short_by fun(rule: lightuserdata): "operator"|"limit"|nil
+---@field cut_short_by fun(rule: lightuserdata): "operator"|"limit"|"pause"|nil
 ---@field faults_by_hand fun(): integer
 ---
 ---@field read fun(kind: "duration"|"span"|"share"|"text", value: any): any, Problem?

@@ -52,9 +52,9 @@ def postgres():
 
 
 @contextmanager
-def redis():
+def redis(*options, port=None):
     """Yields its port."""
-    port = str(free_port())
-    with running(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""],
+    port = port or str(free_port())
+    with running(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *options],
                  lambda: succeeds("redis-cli", "-p", port, "ping")):
         yield port

@@ -127,6 +127,12 @@ MUTATIONS = {
         edit('"careful", 3', '"careful", 12', "only its 3 probes"),
     ],
 
+    "breakers/signal.lua": [
+        edit('regions("alone", false)', 'regions("alone", "50%")', "much sooner"),
+        edit('regions("signalled", "50%")', 'regions("signalled", "100%")', "much sooner"),
+        edit('regions("local", "50%")', 'regions("local", "10%")', "one region alone"),
+    ],
+
     "idempotency/one-key.lua": [
         edit('"try-2"', '"try-1"', "a new key"),
         edit("idempotency = { required = true }", "", "the same key", "is refused"),

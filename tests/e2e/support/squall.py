@@ -130,7 +130,8 @@ class SquallTest(unittest.TestCase):
 
     def drill(self, *arguments, **options):
         """Its exit status is a verdict, so the test must `stop` or `finish` it."""
-        server = Server(self.folder, arguments, SQUALL, "drill", stdin=subprocess.DEVNULL, **options)
+        server = Server(self.folder, arguments, SQUALL, "drill", stdin=subprocess.DEVNULL,
+                        **options)
         self.addCleanup(server.kill)
         server.await_ready()
         return server

@@ -1,0 +1,394 @@
+#include "store/redis.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "engine/backoff.h"
+#include "net/alarm.h"
+#include "net/socket.h"
+
+/* Of commands that are unsent, and of one reply. */
+#define BYTE_LIMIT (64 * MIB)
+#define ARREARS_LIMIT (16 * MIB)
+
+/* A late timer may only show that Squall itself stalled, so the socket gets one more look. */
+#define SECOND_LOOK_NS (20 * MILLISECOND)
+
+static const struct backoff_config reconnection = {
+    .base_ns = 100 * MILLISECOND, .cap_ns = SECOND, .factor = 2, .jitter = JITTER_EQUAL};
+
+struct redis {
+    struct driver *driver;
+    struct redis_url url;
+    void (*on_problem)(void *context, const char *text);
+    void *context;
+    struct tls_context *tls;
+    struct task task;
+    struct timer timer;
+
+    enum { UNUSED, LOOKING_UP, CONNECTING, GREETING, READY, DOWN } state;
+    int64_t due_ns; /* For the next try while it is down, and else for being ready. */
+    bool has_looked_again;
+    uint32_t failures; /* In a row. */
+    uint32_t tries;
+    struct lookup lookup;
+    struct socket *socket;
+    redisReader *reader;
+    size_t reply_bytes;
+    size_t greetings_left;
+    const char *flaw; /* Why the connection must go, as static text. */
+
+    struct list requests; /* The oldest first. */
+    struct buffer output;
+    struct list arrears;
+    size_t arrears_bytes;
+};
+
+struct arrear {
+    struct redis_request request;
+    struct redis *redis;
+    struct buffer command;
+};
+
+void redis_complain(struct redis *redis, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *problem = xvformat(format, arguments),
+         *text = xformat("%s: %s", redis->url.text, problem);
+    va_end(arguments);
+    redis->on_problem(redis->context, text);
+    free(text);
+    free(problem);
+}
+
+static void append_command(struct buffer *out, const struct slice *words, size_t count)
+{
+    const char *starts[16];
+    size_t lengths[COUNT_OF(starts)];
+    INVARIANT(count <= COUNT_OF(starts));
+    for (size_t i = 0; i < count; i++) {
+        starts[i] = words[i].data ? words[i].data : "";
+        lengths[i] = words[i].length;
+    }
+    char *command = NULL;
+    long long length = redisFormatCommandArgv(&command, (int)count, starts, lengths);
+    INVARIANT(length > 0);
+    buffer_append(out, (struct slice){command, (size_t)length});
+    redisFreeCommand(command);
+}
+
+static void disconnect(struct redis *redis)
+{
+    if (redis->state == LOOKING_UP && !redis->lookup.is_done)
+        redis->driver->cancel_lookup(redis->driver, &redis->lookup);
+    if (redis->socket) {
+        socket_close(redis->socket, false);
+        redisReaderFree(redis->reader);
+    }
+    redis->socket = NULL;
+    redis->flaw = NULL;
+    redis->state = DOWN;
+    buffer_deinit(&redis->output);
+    for (struct list *node; (node = list_shift(&redis->requests));)
+        CONTAINER_OF(node, struct redis_request, node)
+            ->on_reply(CONTAINER_OF(node, struct redis_request, node), NULL);
+}
+
+static void go_down(struct redis *redis, const char *why)
+{
+    uint64_t key = random_derive(redis->driver->nonce, ++redis->tries);
+    redis->due_ns = task_now(&redis->task) + backoff_wait(&reconnection, ++redis->failures, 0, key);
+    redis_complain(redis, "%s", why);
+    disconnect(redis);
+}
+
+/* What Redis says of a failed greeting is not passed on, since it may quote the password. */
+static void take_greeting(struct redis *redis, const redisReply *reply)
+{
+    redis->greetings_left--;
+    if (reply->type != REDIS_REPLY_ERROR || redis->flaw)
+        return;
+    struct slice text = {reply->str, reply->len};
+    redis->flaw = slice_starts_with(text, SLICE("NOAUTH"))
+                      ? "it needs a password; set " REDIS_PASSWORD_VARIABLE
+                  : slice_starts_with(text, SLICE("WRONGPASS")) || strstr(reply->str, "AUTH")
+                      ? "it refused the password"
+                  : slice_starts_with(text, SLICE("LOADING")) ? "it is loading its data"
+                  : strstr(reply->str, "DB index")            ? "it has no such database"
+                                                   : "it refused the connection's first commands";
+}
+
+static void take_reply(struct redis *redis, const redisReply *reply)
+{
+    struct list *node = redis->state == READY ? list_shift(&redis->requests) : NULL;
+    if (!node) {
+        redis->flaw = "it sent a reply to nothing";
+        return;
+    }
+    if (reply->type == REDIS_REPLY_ERROR) {
+        redis_complain(redis, "it answered %.200s", reply->str);
+        /* After a failover the name may lead to the new primary. */
+        if (strstr(reply->str, "READONLY"))
+            redis->flaw = "it is a read-only replica";
+    }
+    redis->failures = redis->flaw ? redis->failures : 0;
+    CONTAINER_OF(node, struct redis_request, node)
+        ->on_reply(CONTAINER_OF(node, struct redis_request, node), reply);
+}
+
+static void on_data(struct task *task, struct slice bytes)
+{
+    struct redis *redis = CONTAINER_OF(task, struct redis, task);
+    void *reply = NULL;
+    redis->reply_bytes += bytes.length;
+    redis->has_looked_again = false;
+    if (redis->reply_bytes > BYTE_LIMIT)
+        redis->flaw = "it sent a reply of more than 64 MiB";
+    else if (!redis->flaw)
+        redisReaderFeed(redis->reader, bytes.data, bytes.length);
+    while (!redis->flaw && redisReaderGetReply(redis->reader, &reply) == REDIS_OK && reply) {
+        redis->reply_bytes = 0;
+        (redis->greetings_left ? take_greeting : take_reply)(redis, reply);
+        freeReplyObject(reply);
+    }
+    if (redis->reader->err)
+        redis->flaw = "what answered is not Redis";
+    task_schedule(task);
+}
+
+static void begin_connecting(struct redis *redis)
+{
+    struct lookup *lookup = &redis->lookup;
+    redis->state = LOOKING_UP;
+    redis->due_ns = task_now(&redis->task) + REDIS_TIMEOUT_NS;
+    *lookup = (struct lookup){.name = redis->url.host, .owner = &redis->task};
+    lookup->address_count = lookup->is_done = address_parse_ip(lookup->name, 0, lookup->addresses);
+    if (!lookup->is_done)
+        redis->driver->look_up(redis->driver, lookup);
+}
+
+/* IPv4 comes first, and each failure moves on to the next address. */
+static void dial(struct redis *redis)
+{
+    const struct lookup *lookup = &redis->lookup;
+    size_t first = 0;
+    while (first + 1 < lookup->address_count && lookup->addresses[first].is_v6)
+        first++;
+    struct address address = lookup->addresses[(first + redis->failures) % lookup->address_count];
+    address.port = redis->url.port;
+    redis->state = CONNECTING;
+    redis->reply_bytes = redis->greetings_left = 0;
+    redis->reader = redisReaderCreate();
+    redis->socket = socket_connect(live_of(redis->driver), &address, &redis->task, on_data);
+    if (redis->tls)
+        socket_connect_tls(redis->socket, redis->tls);
+}
+
+static void greet(struct redis *redis)
+{
+    const struct redis_url *url = &redis->url;
+    struct slice password =
+        slice_of(*url->password ? url->password : getenv(REDIS_PASSWORD_VARIABLE));
+    struct buffer out = {0};
+    if (*url->user)
+        append_command(&out, WORDS(SLICE("AUTH"), slice_of(url->user), password));
+    else if (password.length)
+        append_command(&out, WORDS(SLICE("AUTH"), password));
+    if (url->database)
+        append_command(&out,
+                       WORDS(SLICE("SELECT"), slice_of(number_word((uint64_t)url->database).text)));
+    append_command(&out, WORDS(SLICE("PING")));
+    redis->greetings_left = 1 + (*url->user || password.length) + (url->database != 0);
+    redis->state = GREETING;
+    socket_write(redis->socket, buffer_slice(&out));
+    buffer_deinit(&out);
+}
+
+static void enqueue(struct redis *redis, struct redis_request *request)
+{
+    request->deadline_ns = task_now(&redis->task) + REDIS_TIMEOUT_NS;
+    request->was_sent = redis->state == READY;
+    list_append(&redis->requests, &request->node);
+    task_schedule(&redis->task);
+}
+
+static void become_ready(struct redis *redis)
+{
+    redis->state = READY;
+    LIST_EACH (node, &redis->requests)
+        CONTAINER_OF(node, struct redis_request, node)->was_sent = true;
+}
+
+static void send_arrears(struct redis *redis)
+{
+    for (struct list *node; (node = list_shift(&redis->arrears));) {
+        struct arrear *arrear = CONTAINER_OF(node, struct arrear, request.node);
+        buffer_append(&redis->output, buffer_slice(&arrear->command));
+        enqueue(redis, &arrear->request);
+    }
+}
+
+/* Returns why the connection is lost, or NULL. */
+static const char *advance(struct redis *redis)
+{
+    if (redis->state == UNUSED || (redis->state == DOWN && task_now(&redis->task) >= redis->due_ns))
+        begin_connecting(redis);
+    if (redis->state == LOOKING_UP && redis->lookup.is_done) {
+        if (!redis->lookup.address_count)
+            return redis->lookup.failure.reason;
+        dial(redis);
+    }
+    struct socket *socket = redis->socket;
+    if (!socket || redis->flaw)
+        return redis->flaw;
+    if (socket->has_ended || socket->write_error)
+        return redis->state == CONNECTING ? socket_connect_failure(socket).reason
+                                          : "the connection was lost";
+    if (redis->state == CONNECTING && !socket->is_connecting)
+        greet(redis);
+    if (redis->state == GREETING && !redis->greetings_left)
+        become_ready(redis);
+    if (redis->state == READY && !socket_is_backed_up(socket)) {
+        send_arrears(redis);
+        socket_write(socket, buffer_slice(&redis->output));
+        buffer_deinit(&redis->output);
+    }
+    return NULL;
+}
+
+static int64_t deadline_of(const struct redis *redis)
+{
+    if (redis->state != READY)
+        return redis->due_ns;
+    return list_is_empty(&redis->requests)
+               ? NEVER
+               : CONTAINER_OF(redis->requests.next, struct redis_request, node)->deadline_ns;
+}
+
+static void on_wake(struct task *task)
+{
+    struct redis *redis = CONTAINER_OF(task, struct redis, task);
+    const char *loss = advance(redis);
+    bool is_late = !loss && redis->state != DOWN && task_now(task) >= deadline_of(redis);
+    if (is_late && redis->has_looked_again && timer_is_running(&redis->timer))
+        return;
+    if (loss || (is_late && redis->has_looked_again)) {
+        go_down(redis, loss ? loss : "it gave no answer in time");
+        is_late = false;
+    }
+    redis->has_looked_again = is_late;
+    timer_start(&redis->timer, task,
+                is_late ? task_now(task) + SECOND_LOOK_NS : deadline_of(redis));
+}
+
+void redis_send(struct redis *redis, struct redis_request *request, const struct slice *words,
+                size_t count)
+{
+    request->was_sent = false;
+    if (redis->output.length > BYTE_LIMIT)
+        redis_complain(redis, "it is more than 64 MiB of commands behind");
+    if (redis->state == DOWN || redis->output.length > BYTE_LIMIT) {
+        request->on_reply(request, NULL);
+        return;
+    }
+    append_command(&redis->output, words, count);
+    enqueue(redis, request);
+}
+
+static void arrear_free(struct arrear *arrear)
+{
+    arrear->redis->arrears_bytes -= arrear->command.length;
+    buffer_deinit(&arrear->command);
+    free(arrear);
+}
+
+static void on_arrear_reply(struct redis_request *request, const redisReply *reply)
+{
+    struct arrear *arrear = CONTAINER_OF(request, struct arrear, request);
+    if (reply && !arrear->redis->flaw)
+        arrear_free(arrear);
+    else
+        list_append(&arrear->redis->arrears, &request->node);
+}
+
+void redis_send_later(struct redis *redis, const struct slice *words, size_t count)
+{
+    if (redis->arrears_bytes > ARREARS_LIMIT)
+        return;
+    struct arrear *arrear = NEW(struct arrear);
+    *arrear = (struct arrear){.request.on_reply = on_arrear_reply, .redis = redis};
+    append_command(&arrear->command, words, count);
+    redis->arrears_bytes += arrear->command.length;
+    list_append(&redis->arrears, &arrear->request.node);
+    task_schedule(&redis->task);
+}
+
+bool redis_flush(struct redis *redis)
+{
+    struct live *live = live_of(redis->driver);
+    bool had_requests = !list_is_empty(&redis->requests);
+    uint64_t deadline_ns = uv_hrtime() + REDIS_TIMEOUT_NS;
+    while (redis->state == READY && !advance(redis) && !list_is_empty(&redis->requests) &&
+           uv_hrtime() < deadline_ns) {
+        alarm_set(live->alarm, uv_hrtime() + SECOND_LOOK_NS);
+        uv_run(&live->loop, UV_RUN_ONCE);
+    }
+    if (!list_is_empty(&redis->requests))
+        disconnect(redis);
+    redis->due_ns = NEVER;
+    return had_requests;
+}
+
+struct redis *redis_new(struct driver *driver, const struct redis_url *url,
+                        void (*on_problem)(void *context, const char *text), void *context)
+{
+    struct redis *redis = NEW(struct redis);
+    *redis =
+        (struct redis){.driver = driver, .url = *url, .on_problem = on_problem, .context = context};
+    if (url->has_tls)
+        redis->tls = driver->tls_connect(
+            driver, &(struct tls_trust){.server_name = redis->url.host}, &(struct error){0});
+    list_init(&redis->requests);
+    list_init(&redis->arrears);
+    task_init(&redis->task, &driver->runtime, on_wake);
+    task_schedule(&redis->task);
+    return redis;
+}
+
+void redis_free(struct redis *redis)
+{
+    disconnect(redis);
+    LIST_EACH (node, &redis->arrears)
+        arrear_free(CONTAINER_OF(node, struct arrear, request.node));
+    timer_stop(&redis->timer);
+    task_cancel(&redis->task);
+    free(redis);
+}
+
+const redisReply *reply_item(const redisReply *reply, size_t index)
+{
+    return reply && reply->type == REDIS_REPLY_ARRAY && index < reply->elements
+               ? reply->element[index]
+               : NULL;
+}
+
+struct slice reply_text(const redisReply *reply)
+{
+    return reply && reply->type == REDIS_REPLY_STRING ? (struct slice){reply->str, reply->len}
+                                                      : NO_SLICE;
+}
+
+int64_t reply_count(const redisReply *reply)
+{
+    return reply && reply->type == REDIS_REPLY_INTEGER && reply->integer >= 0 ? reply->integer : -1;
+}
+
+struct short_text number_word(uint64_t number)
+{
+    struct short_text word;
+    snprintf(word.text, sizeof(word.text), "%" PRIu64, number);
+    return word;
+}

@@ -1,0 +1,57 @@
+/* One connection to Redis, on the loop. It connects once the loop runs, and after a loss again and
+ * again, with backoff. Nothing waits long for it: while it is down a request fails at once.
+ *
+ * hiredis writes and reads the protocol. The socket is Squall's own, since hiredis's event adapter
+ * loses errors, has no timeouts, and blocks on names. */
+#pragma once
+
+#include <hiredis/hiredis.h>
+
+#include "core/driver.h"
+#include "core/redis_url.h"
+
+/* For a connection, and for each reply. */
+#define REDIS_TIMEOUT_NS (1500 * MILLISECOND)
+
+/* The words of a command, as two arguments. */
+#define WORDS(...)                                                                                 \
+    (const struct slice[]){__VA_ARGS__}, COUNT_OF(((const struct slice[]){__VA_ARGS__}))
+
+struct redis;
+
+struct redis_request {
+    struct list node;
+    /* Called once, and maybe before `redis_send` returns. `reply` is NULL if there was none, and an
+     * error has been told to `on_problem` already. It may not free the connection. */
+    void (*on_reply)(struct redis_request *request, const redisReply *reply);
+    int64_t deadline_ns;
+    bool was_sent; /* So Redis may have done it, even if there was no reply. */
+};
+
+/* `on_problem` gets a sentence that starts with the server's URL. */
+struct redis *redis_new(struct driver *driver, const struct redis_url *url,
+                        void (*on_problem)(void *context, const char *text), void *context);
+
+/* Fails what is still waiting. */
+void redis_free(struct redis *redis);
+
+void redis_send(struct redis *redis, struct redis_request *request, const struct slice *words,
+                size_t count);
+
+/* For a command whose reply nobody waits for. If Redis is down it is sent on its return, as long as
+ * not too many are waiting. */
+void redis_send_later(struct redis *redis, const struct slice *words, size_t count);
+
+/* For a problem that the caller has found, such as data that makes no sense. */
+void redis_complain(struct redis *redis, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Outside the driver's `run`, waits for the replies that are due. False if none was. */
+bool redis_flush(struct redis *redis);
+
+/* Of a reply that is a list. Anything else, or an item that is missing, reads as absent or -1. */
+const redisReply *reply_item(const redisReply *reply, size_t index);
+struct slice reply_text(const redisReply *reply);
+int64_t reply_count(const redisReply *reply);
+
+/* A number, as a word of a command. */
+struct short_text number_word(uint64_t number);

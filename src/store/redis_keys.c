@@ -1,0 +1,125 @@
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "engine/packing.h"
+#include "store/redis_stores.h"
+
+extern const struct embedded_file store_scripts[];
+
+struct redis_keys {
+    struct key_store store;
+    struct redis *redis;
+};
+
+struct key_request {
+    struct redis_request request;
+    struct redis *redis;
+    struct key_operation *operation;
+    struct buffer name;
+};
+
+/* With `is_later`, nobody is told how it went. */
+static void send_action(struct key_request *asked, enum key_action action, bool is_later)
+{
+    static const char *const names[] = {[KEY_CLAIM] = "claim",
+                                        [KEY_RENEW] = "renew",
+                                        [KEY_FINISH] = "finish",
+                                        [KEY_RELEASE] = "release"};
+    const struct key_operation *operation = asked->operation;
+    struct short_text token = number_word(operation->token);
+    struct short_text lifetime =
+        number_word((uint64_t)((operation->expires_ns - operation->now_ns - 1) / MILLISECOND + 1));
+    const struct slice words[] = {
+        SLICE("EVAL"),
+        embedded_contents(store_scripts, "key.lua"),
+        SLICE("1"),
+        buffer_slice(&asked->name),
+        slice_of(names[action]),
+        KEY_OF(operation->payload),
+        slice_of(token.text),
+        slice_of(lifetime.text),
+        blob_slice(action == KEY_FINISH ? operation->answer : NULL),
+    };
+    if (is_later)
+        redis_send_later(asked->redis, words, COUNT_OF(words));
+    else
+        redis_send(asked->redis, &asked->request, words, COUNT_OF(words));
+}
+
+static bool is_answer(struct slice packed)
+{
+    struct whole answer = unpack_whole(packed);
+    bool is_sound = answer.head && answer.head->status;
+    whole_release(&answer);
+    return is_sound;
+}
+
+/* Nobody can tell from a malformed entry whether its write was made, so that key is not let
+ * through. */
+static enum key_result result_of(struct key_request *asked, const redisReply *reply)
+{
+    struct slice word = reply_text(reply_item(reply, 0)), answer = reply_text(reply_item(reply, 1));
+    if (!reply || reply->type == REDIS_REPLY_ERROR)
+        return reply && strstr(reply->str, "OOM") && asked->operation->action == KEY_CLAIM
+                   ? KEY_FULL
+                   : KEY_UNAVAILABLE;
+    if (slice_is(word, "ok"))
+        return KEY_OK;
+    if (slice_is(word, "started"))
+        return KEY_STARTED;
+    if (slice_is(word, "mismatch"))
+        return KEY_MISMATCH;
+    if (slice_is(word, "done") && asked->operation->action == KEY_CLAIM && is_answer(answer)) {
+        asked->operation->answer = blob_new(answer);
+        return KEY_DONE;
+    }
+    redis_complain(asked->redis, "the entry %s is malformed; delete it to free its key",
+                   asked->name.data);
+    return KEY_UNAVAILABLE;
+}
+
+/* An answer that is stored late still stops a repeat, and a claim that may have been made for a
+ * write that was not must not hold its key for a lease. */
+static void make_up_later(struct key_request *asked)
+{
+    enum key_action action = asked->operation->action;
+    if (action == KEY_FINISH)
+        send_action(asked, KEY_FINISH, true);
+    else if (action == KEY_RELEASE || (action == KEY_CLAIM && asked->request.was_sent))
+        send_action(asked, KEY_RELEASE, true);
+}
+
+static void on_reply(struct redis_request *request, const redisReply *reply)
+{
+    struct key_request *asked = CONTAINER_OF(request, struct key_request, request);
+    asked->operation->result = result_of(asked, reply);
+    if (!reply)
+        make_up_later(asked);
+    task_schedule(asked->operation->owner);
+    buffer_deinit(&asked->name);
+    free(asked);
+}
+
+static void submit(struct key_store *store, struct key_operation *operation)
+{
+    struct key_request *asked = NEW(struct key_request);
+    *asked = (struct key_request){.request.on_reply = on_reply,
+                                  .redis = CONTAINER_OF(store, struct redis_keys, store)->redis,
+                                  .operation = operation};
+    buffer_append(&asked->name, SLICE("squall:1:key:"));
+    for (size_t i = 0; i < sizeof(operation->id.bytes); i++)
+        buffer_format(&asked->name, "%02x", operation->id.bytes[i]);
+    send_action(asked, operation->action, false);
+}
+
+static void keys_free(struct key_store *store)
+{
+    free(CONTAINER_OF(store, struct redis_keys, store));
+}
+
+struct key_store *redis_key_store_new(struct redis *redis)
+{
+    struct redis_keys *keys = NEW(struct redis_keys);
+    *keys = (struct redis_keys){{submit, keys_free}, redis};
+    return &keys->store;
+}

@@ -1,0 +1,11 @@
+/* What the engine keeps in Redis. Each operation is one of the scripts in scripts/, and so is
+ * atomic. docs/fleets.md has the format. */
+#pragma once
+
+#include "engine/beacon.h"
+#include "engine/key_store.h"
+#include "store/redis.h"
+
+/* The connection must outlive each, and have been flushed before it is freed. */
+struct key_store *redis_key_store_new(struct redis *redis);
+struct ballot_box *redis_ballot_box_new(struct redis *redis, const char *group);
