@@ -1,4 +1,3 @@
-include(GNUInstallDirs)
 include(dependencies.cmake)
 
 # Each folder is a library, and may include only the folders that it USES and those that they use.
@@ -65,4 +64,4 @@ target_compile_definitions(squall_plan PUBLIC SQUALL_VERSION="${PROJECT_VERSION}
 add_executable(squall cli/main.c)
 target_link_libraries(squall PRIVATE squall_cli)
 set_target_properties(squall PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS squall)
+include(install.cmake)

@@ -3,21 +3,21 @@
 -- To run it through a real Redis: --set store=redis://localhost:6379 --set settle=4s
 local store, settle = param("store", "memory"), param("settle", "500ms")
 
+local REGIONS = {
+  { name = "eu", replicas = 2, rate = 100 },
+  { name = "us", replicas = 2, rate = 100 },
+  { name = "ap", replicas = 1, rate = 2 },
+}
+
 local function regions(group, quorum)
   local list = {}
-  for i, region in ipairs({ { "eu", 100 }, { "us", 100 }, { "ap", 6 } }) do
-    list[i] = dependency(group .. "-" .. region[1], {
-      replicas = 2,
-      resilience = {
-        breaker = {
-          min_calls = 10,
-          window = "5s",
-          open_for = "1s",
-          signal = quorum and { store = store, group = group, quorum = quorum },
-        },
-      },
+  for i, region in ipairs(REGIONS) do
+    local signal = quorum and { store = store, group = group, quorum = quorum }
+    list[i] = dependency(group .. "-" .. region.name, {
+      replicas = region.replicas,
+      resilience = { breaker = { window = 10, error_rate = "50%", open_for = "1s", probes = 1, signal = signal } },
     })
-    list[i]:load({ rate = region[2] })
+    list[i]:load({ rate = region.rate })
   end
   return list
 end
@@ -26,27 +26,26 @@ scenario("a quiet region opens much sooner with the signal, and all close afterw
   local alone = regions("alone", false)
   local signalled = regions("signalled", "50%")
   sleep(settle)
-  for i = 1, 3 do
-    alone[i]:inject(fault.status(503), { optional = true })
-    signalled[i]:inject(fault.status(503), { optional = true })
+  for i in ipairs(REGIONS) do
+    alone[i]:inject(fault.status(503))
+    signalled[i]:inject(fault.status(503))
   end
-  local outage = phase("outage", "2s")
-  expect(signalled[3]:stats(outage).time_to_open):below("1s")
-  record("with_signal", signalled[3]:stats(outage).time_to_open)
-
-  alone[3]:wait_for("open", "30s")
-  expect(alone[3]:stats().time_to_first_open - outage.start):above("1.5s")
-  record("alone_first_replica", alone[3]:stats().time_to_first_open - outage.start)
+  local outage = phase("outage", function()
+    alone[3]:wait_for("open", "10s")
+  end)
+  local without, with = alone[3]:stats(outage), signalled[3]:stats(outage)
+  record("time_to_open_alone", without.time_to_open)
+  record("time_to_open_with_the_signal", with.time_to_open)
+  expect(without.time_to_open):above("1.5s")
+  expect(with.time_to_open):below("1s")
 
   for _, region in ipairs(signalled) do
     region:heal()
   end
-  for _, region in ipairs(signalled) do
-    region:wait_for("closed", "15s")
-  end
+  sleep("2.5s")
   local after = phase("afterwards", "1s")
   for _, region in ipairs(signalled) do
-    expect(region:stats(after).opens):equals(0)
+    expect(region:stats(after).open_time):equals(0)
   end
 end)
 

@@ -73,3 +73,18 @@ build_release() {
     say "building build/squall"
     build "$root/build" && touch "$program"
 }
+
+# need_from_conda FOLDER PROGRAM PACKAGE...
+# Unless the program is on the PATH, puts the packages there, from conda-forge.
+need_from_conda() {
+    local prefix=$root/build/tools/$1 program=$2
+    shift 2
+    PATH=$PATH:$prefix/bin
+    command -v "$program" >/dev/null && return
+    command -v micromamba >/dev/null || {
+        say "install $program, or micromamba to fetch it from conda-forge"
+        return 1
+    }
+    say "fetching $* from conda-forge"
+    quietly micromamba create -y -p "$prefix" -c conda-forge "$@"
+}

@@ -13,6 +13,7 @@
 struct admin_options {
     struct address address;
     const char *token; /* For /v1. With none, that works only on loopback. */
+    bool has_toxiproxy;
     bool has_proxy_metrics;
     struct script *drill; /* NULL for `serve`. */
     const char *scenario;

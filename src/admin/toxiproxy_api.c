@@ -33,9 +33,8 @@ static struct whole complain(int status, const char *detail)
 /* The routes have no authentication, so this is all that keeps a web page from making a proxy. */
 static struct whole refuse(const struct admin *admin, const struct head *request)
 {
-    if (admin->options.drill)
-        return answer_error(403,
-                            "a drill has no Toxiproxy routes, since their toxics never expire");
+    if (!admin->options.has_toxiproxy)
+        return answer_error(403, "Toxiproxy's routes are off, in a drill and with --no-toxiproxy");
     /* Some browsers let a page choose its User-Agent, but none lets it drop Origin from a write. */
     bool is_browser =
         slice_is(slice_first(head_get(request, SLICE("User-Agent")), 8), "Mozilla/") ||

@@ -4,6 +4,12 @@
 #include "net/live.h"
 #include "report/text.h"
 
+const struct command *const commands[COMMAND_COUNT + 1] = {
+    &command_run,    &command_sim,    &command_tune,  &command_check,
+    &command_replay, &command_audit,  &command_serve, &command_drill,
+    &command_ctl,    &command_report, &command_init,  &command_generate,
+};
+
 int command_fail(const struct error *error)
 {
     struct buffer line = {0};

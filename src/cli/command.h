@@ -24,7 +24,13 @@ struct command {
 };
 
 extern const struct command command_run, command_sim, command_tune, command_check, command_replay,
-    command_audit, command_serve, command_drill, command_ctl, command_report, command_init;
+    command_audit, command_serve, command_drill, command_ctl, command_report, command_init,
+    command_generate;
+
+#define COMMAND_COUNT 12
+
+/* Ends in NULL. */
+extern const struct command *const commands[COMMAND_COUNT + 1];
 
 /* Prints the error, and returns the exit status that it calls for. */
 int command_fail(const struct error *error);

@@ -82,6 +82,7 @@ struct admin *control_port_open(const struct options *options, struct rig *rig,
     struct admin_options wanted = {
         .token = control_token(),
         .has_proxy_metrics = flags->has_proxy_metrics,
+        .has_toxiproxy = !drill && !options_has(options, "--no-toxiproxy"),
         .drill = drill,
         .scenario = scenario,
     };
@@ -98,9 +99,9 @@ struct admin *control_port_open(const struct options *options, struct rig *rig,
         admin_free(admin);
         return NULL;
     }
-    if (!address_is_loopback(&wanted.address) && !drill)
+    if (!address_is_loopback(&wanted.address) && wanted.has_toxiproxy)
         warn("the control port is open beyond loopback",
              "Toxiproxy's routes have no authentication, so whoever reaches it can make proxies to "
-             "anything that this machine reaches");
+             "anything that this machine reaches; --no-toxiproxy turns them off");
     return admin;
 }

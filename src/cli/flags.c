@@ -393,6 +393,8 @@ static const struct flag flags[] = {
     {"--dns-forward", "ADDR", read_dns_forward, false,
      "The DNS server to ask about other names (default: refuse them)"},
     {"--admin", "ADDR", read_admin, false, "The control port (default: 127.0.0.1:8474)"},
+    {"--no-toxiproxy", NULL, NULL, true,
+     "Turns off Toxiproxy's routes, which have no authentication"},
     {"--fleet", "URL", read_fleet, false, "The fleet's Redis, such as redis://localhost:6379"},
     {"--label", "NAME=VALUE", read_labels, true, "Labels this member of the fleet"},
     {"--select", "NAME=VALUE", read_labels, true, "Picks the members that have this label"},

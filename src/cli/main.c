@@ -4,18 +4,13 @@
 #include "net/keeper.h"
 #include "net/live.h"
 
-static const struct command *const commands[] = {
-    &command_run,   &command_sim,   &command_tune, &command_check,  &command_replay, &command_audit,
-    &command_serve, &command_drill, &command_ctl,  &command_report, &command_init,
-};
-
 static void print_overview(FILE *stream)
 {
     fputs("Squall injects faults in front of a dependency, and judges what its callers do.\n\n"
           "Usage: squall COMMAND [ARGUMENTS]\n\n",
           stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-7s %s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; commands[i]; i++)
+        fprintf(stream, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nStart with `squall init`. `squall COMMAND --help` tells more, and `squall --version`\n"
           "prints the version.\n\n"
           "Exit status: 0 everything held; 1 something failed; 2 a mistake in the command or the\n"
@@ -35,8 +30,8 @@ static void print_help(const struct command *command)
 
 static const struct command *find_command(const char *name, struct error *error)
 {
-    const char *names[COUNT_OF(commands) + 1] = {0};
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    const char *names[COUNT_OF(commands)] = {0};
+    for (size_t i = 0; commands[i]; i++)
         names[i] = commands[i]->name;
     int index = name_index(slice_of(name), names);
     if (index >= 0)

@@ -137,8 +137,9 @@ const struct command command_serve = {
         "  bandwidth=100KB,shared         refuse,after=10s,duration=5s\n"
         "  dns=servfail                   connect_timeout,burst.on=2s,burst.off=8s\n"
         "  tls=expired\n",
-    .flags = NAMES("--upstream", PROXY_FLAGS, "--set", "--seed", "--dns", "--dns-forward",
-                   "--admin", "--fleet", "--label", "--json", "--log", "--quiet", "-host", "-port",
-                   "-config", "-seed", "-proxy-metrics", "-runtime-metrics", "-version"),
+    .flags =
+        NAMES("--upstream", PROXY_FLAGS, "--set", "--seed", "--dns", "--dns-forward", "--admin",
+              "--no-toxiproxy", "--fleet", "--label", "--json", "--log", "--quiet", "-host",
+              "-port", "-config", "-seed", "-proxy-metrics", "-runtime-metrics", "-version"),
     .run = serve,
 };

@@ -1,11 +1,14 @@
 """`serve --fleet` and `ctl --fleet`, on a real Redis."""
 import json
+import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import yaml
+
 from support.fleet import RedisTest
-from support.squall import SQUALL, SQUALL_RELEASE, wait_until
+from support.squall import ROOT, SQUALL, SQUALL_RELEASE, wait_until
 from support.store import call
 
 
@@ -107,6 +110,20 @@ class Fleet(RedisTest):
         self.assertEqual((len(result["members"]), len(result["warnings"])), (1, 2))
         self.assertEqual(result["dependencies"][0]["faults"], [])
         member.await_output("malformed order")
+
+    def test_the_sidecar_manifest_starts_a_member(self):
+        config, deployment = yaml.safe_load_all((ROOT / "scripts/deploy/sidecar.yaml").read_text())
+        script = config["data"]["proxy.lua"].replace(":8081", ":0")
+        words = " ".join(deployment["spec"]["template"]["spec"]["initContainers"][0]["args"][1:])
+        for old, new in (("/etc/squall/proxy.lua", self.write("proxy.lua", script)),
+                         ("0.0.0.0:8474", "127.0.0.1:0"), ("$(SQUALL_REDIS)", self.url),
+                         ("$(REGION)", "eu")):
+            words = words.replace(old, new)
+        self.server = self.serve(*words.split(), env={**os.environ, "SQUALL_REDIS": self.url})
+        self.server.await_output("joined as")
+        self.ctl("inject", "payments", "status=503", "--select", "region=eu")
+        self.api("GET", "/proxies", status=403)
+        self.api("GET", "/metrics")
 
     def test_mistakes(self):
         self.assertIn("no live member", self.ctl("heal", status=3).stderr)

@@ -1,5 +1,6 @@
 """The redis:// key store, with real processes in front of a real nginx."""
 import http.client
+import json
 import os
 import subprocess
 import threading
@@ -11,7 +12,7 @@ from contextlib import closing
 from support.databases import redis
 from support.fleet import RedisTest
 from support.ledger import Ledger
-from support.squall import SQUALL, SQUALL_RELEASE, free_port, wait_until
+from support.squall import ROOT, SQUALL, SQUALL_RELEASE, free_port, wait_until
 from support.store import call, post
 
 KEYS = 10000
@@ -149,6 +150,17 @@ class Rules(KeysTest):
         self.assertEqual(post(server, "sound").status, 201)
         server.await_output("is malformed")
         self.assertEqual(len(self.ledger.targets()), len(damages) + 1)
+
+
+class Format(KeysTest):
+    def test_an_entry_of_format_1_is_replayed(self):
+        name, fields = json.loads((ROOT / "tests/fixtures/redis-format-1.json").read_text())
+        for field, value in fields.items():
+            subprocess.run(["redis-cli", "-p", self.port, "-x", "hset", name, field], check=True,
+                           input=bytes.fromhex(value), capture_output=True)
+        self.redis("expire", name, 60)
+        answer = post(self.start(), "a")
+        self.assertEqual((answer.status, answer.body, answer.is_replay), (201, "paid", True))
 
 
 class Trouble(KeysTest):
