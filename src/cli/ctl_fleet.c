@@ -21,7 +21,10 @@ static void check_spec(const char *spec, struct error *error)
 
 static int status_of(const json_t *result)
 {
-    int status = EXIT_HELD;
+    /* A member that was skipped may still have its fault. */
+    int status = number_at(result, "skipped") > 0 && !text_at_is(result, "verb", "status")
+                     ? EXIT_NO_VERDICT
+                     : EXIT_HELD;
     const json_t *member;
     EACH_AT (member, result, "members") {
         if (flag_at(member, "is_mistake"))

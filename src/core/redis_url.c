@@ -3,20 +3,24 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define DEFAULT_PORT 6379
 
 /* 0 if it does not start with one. */
 static size_t scheme_length(struct slice text)
 {
-    return slice_starts_with(text, SLICE("redis://"))    ? strlen("redis://")
-           : slice_starts_with(text, SLICE("rediss://")) ? strlen("rediss://")
-                                                         : 0;
+    static const char *const schemes[] = {"redis://", "rediss://", "valkey://", "valkeys://", NULL};
+    for (const char *const *scheme = schemes; *scheme; scheme++)
+        if (slice_starts_with(text, slice_of(*scheme)))
+            return strlen(*scheme);
+    return 0;
 }
 
 bool redis_url_is_meant(struct slice text)
 {
-    return slice_starts_with(slice_trim(text), SLICE("redis"));
+    return slice_starts_with(slice_trim(text), SLICE("redis")) ||
+           slice_starts_with(slice_trim(text), SLICE("valkey"));
 }
 
 /* Up to the last @ and with it, since people do not escape one in a password. */
@@ -55,7 +59,8 @@ static bool is_host(struct slice host)
 bool redis_url_parse(struct slice text, struct redis_url *url, struct error *error)
 {
     text = slice_trim(text);
-    *url = (struct redis_url){.has_tls = scheme_length(text) == strlen("rediss://")};
+    *url = (struct redis_url){.has_tls = slice_starts_with(text, SLICE("rediss")) ||
+                                         slice_starts_with(text, SLICE("valkeys"))};
     struct slice rest = slice_skip(text, scheme_length(text)), host = NO_SLICE;
     size_t credentials = credentials_length(rest);
     if (credentials && !read_credentials(slice_first(rest, credentials - 1), url))
@@ -75,22 +80,46 @@ bool redis_url_parse(struct slice text, struct redis_url *url, struct error *err
     return true;
 }
 
+/* A password may hold spaces and quotes, so a URL is taken to run to the end of the line, or to a
+ * quote with no @ in the rest of its word. */
+static struct slice reach_of(struct slice rest)
+{
+    size_t quote = SIZE_MAX, end = 0;
+    for (; end < rest.length && rest.data[end] != '\n'; end++) {
+        if (rest.data[end] == ' ' && quote != SIZE_MAX)
+            break;
+        if (rest.data[end] == '"' || rest.data[end] == '@')
+            quote = rest.data[end] == '@' ? SIZE_MAX : MIN(quote, end);
+    }
+    return slice_first(rest, MIN(quote, end));
+}
+
+/* Some clients take the password in the query. */
+static void append_masked_url(struct buffer *out, struct slice rest)
+{
+    size_t credentials = credentials_length(rest);
+    if (credentials)
+        buffer_append(out, SLICE("***@"));
+    rest = slice_skip(rest, credentials);
+    struct slice query = slice_split(&rest, ' '), place = slice_split(&query, '?');
+    buffer_append(out, place);
+    buffer_append(out, slice_of(query.data ? "?***" : ""));
+    buffer_append(out, slice_of(rest.data ? " " : ""));
+    buffer_append(out, rest);
+}
+
 void redis_append_masked(struct buffer *out, struct slice text)
 {
     size_t done = 0;
     for (size_t at = 0; at < text.length; at++) {
-        size_t start = at + scheme_length(slice_skip(text, at)), end = start;
+        size_t start = at + scheme_length(slice_skip(text, at));
         if (start == at)
             continue;
-        while (end < text.length && text.data[end] != '"' && text.data[end] != '\n')
-            end++;
-        size_t credentials = credentials_length((struct slice){text.data + start, end - start});
-        if (credentials) {
-            buffer_append(out, (struct slice){text.data + done, start - done});
-            buffer_append(out, SLICE("***@"));
-            done = start + credentials;
-        }
-        at = end - 1;
+        struct slice rest = reach_of(slice_skip(text, start));
+        buffer_append(out, (struct slice){text.data + done, start - done});
+        append_masked_url(out, rest);
+        done = start + rest.length;
+        at = done - 1;
     }
     buffer_append(out, slice_skip(text, done));
 }

@@ -23,5 +23,5 @@ bool redis_url_is_meant(struct slice text);
  */
 bool redis_url_parse(struct slice text, struct redis_url *url, struct error *error);
 
-/* Appends `text` with *** in place of the credentials of each such URL in it. */
+/* Appends `text` with *** in place of the credentials and the query of each such URL in it. */
 void redis_append_masked(struct buffer *out, struct slice text);

@@ -18,6 +18,8 @@ struct store_host {
                                           const char *group);
     /* Waits for the operations under way, and schedules their owners. False if there were none. */
     bool (*flush)(struct store_host *host);
+    /* How many changes of keys a Redis has yet to take. */
+    size_t (*count_arrears)(struct store_host *host);
     void (*free)(struct store_host *host);
 
     /* How often an open store has failed, why it last did, and what follows from that. */

@@ -1,6 +1,7 @@
 #include "fleet/commander.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/suggest.h"
 #include "fleet/figures.h"
@@ -23,7 +24,7 @@ struct commander {
 
     int64_t clock_ms; /* Redis's. */
     int64_t sent_ns;
-    size_t live_count, selected_count;
+    size_t live_count, selected_count, skipped_count;
     json_t *offered; /* The dependencies of those that have the labels, as keys. */
     json_t *picked;  /* By id. */
     size_t answers_read, answered_count;
@@ -68,9 +69,13 @@ static bool ask(struct commander *commander,
     return run(commander);
 }
 
-static void warn(struct commander *commander, const char *what)
+static void skip(struct commander *commander, struct slice id)
 {
-    json_array_append_new(commander->warnings, json_sprintf("a malformed %s was skipped", what));
+    char *text = xformat("the malformed member " FLEET_PRESENCE "%.*s was skipped",
+                         SLICE_ARGS(slice_first(id, MIN(id.length, 40))));
+    json_array_append_new(commander->warnings, result_text(slice_of(text)));
+    commander->skipped_count++;
+    free(text);
 }
 
 static bool has_labels(const json_t *card, json_t *wanted)
@@ -113,7 +118,7 @@ static void take_roll(struct commander *commander, const redisReply *reply)
             json_is_object(json_object_get(card, "labels")))
             consider(commander, id, card);
         else
-            warn(commander, "member in " FLEET_ROLL);
+            skip(commander, id);
         json_decref(card);
     }
 }
@@ -171,7 +176,7 @@ static void take_answer(struct commander *commander, json_t *answer)
     bool has_failed = *text_at(answer, "error");
     if (!member ||
         (!has_failed && !strcmp(commander->order->verb, "status") && !figures_are_sound(figures))) {
-        warn(commander, "answer");
+        json_array_append_new(commander->warnings, json_string("a malformed answer was skipped"));
         return;
     }
     /* A member sends an answer again if it cannot tell whether it arrived. */
@@ -235,10 +240,11 @@ static json_t *result_of(const struct commander *commander)
     for (size_t i = 0; i < count; i++)
         json_array_append(members, sorted[i]);
     free(sorted);
-    return json_pack(
-        "{ss so so* sO}", "verb", commander->order->verb, "members", members, "dependencies",
-        strcmp(commander->order->verb, "status") ? NULL : figures_merge(commander->figures),
-        "warnings", commander->warnings);
+    return json_pack("{ss so sI so* sO}", "verb", commander->order->verb, "members", members,
+                     "skipped", (json_int_t)commander->skipped_count, "dependencies",
+                     strcmp(commander->order->verb, "status") ? NULL
+                                                              : figures_merge(commander->figures),
+                     "warnings", commander->warnings);
 }
 
 json_t *fleet_order(struct driver *driver, const struct redis_url *url, const struct order *order,

@@ -26,7 +26,7 @@ json_t *result_mask(json_t *json)
         result_mask(item);
     json_array_foreach (json, index, item)
         result_mask(item);
-    if (json_is_string(json) && memchr(json_string_value(json), '@', json_string_length(json))) {
+    if (json_is_string(json) && memchr(json_string_value(json), ':', json_string_length(json))) {
         struct buffer masked = {0};
         redis_append_masked(&masked,
                             (struct slice){json_string_value(json), json_string_length(json)});
@@ -280,6 +280,11 @@ static json_t *notes_json(struct rig *rig)
     }
     if (rig->stores && rig->stores->failures)
         add_note(notes, xformat("%s; %s", rig->stores->failure.message, rig->stores->consequence));
+    size_t arrears = rig->stores ? rig->stores->count_arrears(rig->stores) : 0;
+    if (arrears)
+        add_note(notes, xformat("Redis had not taken %zu change%s of keys by the end, so a write "
+                                "may be made again once its lease is over",
+                                arrears, arrears == 1 ? "" : "s"));
     return notes;
 }
 

@@ -5,13 +5,24 @@
 
 #define DRAIN_CHECK_NS (10 * MILLISECOND)
 
+/* A fault on another member of its group may be the cause. */
+static bool is_open_by_signal(const struct dependency *dependency)
+{
+    for (uint32_t i = 0; i < dependency_engine_count(dependency); i++) {
+        const struct guard *guard = engine_guard(dependency->replicas[i].engine);
+        if (guard && guard->was_told_to_open && guard->breaker->state != BREAKER_CLOSED)
+            return true;
+    }
+    return false;
+}
+
 static bool was_harmed(const struct rig *rig, const struct dependency *dependency)
 {
     for (size_t i = 0; i < rig->dependency_count; i++)
         if (rig->dependencies[i]->faults.rule_count > rig->dependencies[i]->rules_at_stop &&
             dependency_leads_to(dependency, rig->dependencies[i]))
             return true;
-    return false;
+    return is_open_by_signal(dependency);
 }
 
 size_t rig_stop_harm(struct rig *rig, const char *why)
@@ -77,7 +88,8 @@ static bool drain_dependency(const struct rig *rig, struct dependency *dependenc
 static void on_drain(struct task *task)
 {
     struct drain *drain = CONTAINER_OF(task, struct drain, task);
-    bool is_done = true;
+    struct store_host *stores = drain->rig->stores;
+    bool is_done = !stores || !stores->count_arrears(stores);
     for (size_t i = 0; i < drain->rig->dependency_count; i++)
         is_done &= drain_dependency(drain->rig, drain->rig->dependencies[i]);
     if (is_done || task_now(task) >= drain->deadline_ns)

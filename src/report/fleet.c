@@ -75,12 +75,12 @@ static void add_statuses(const struct page *page, const json_t *result)
     page_grid(page, &grid);
 }
 
-static void add_answer(struct grid *grid, const json_t *member)
+static void add_answer(struct grid *grid, const json_t *member, bool is_status)
 {
     double stopped = number_at(member, "stopped");
     add_member(grid, member);
     if (!json_object_get(member, "answered_ms"))
-        grid_cell(grid, "no answer, so it may or may not have done it");
+        grid_cell(grid, "no answer%s", is_status ? "" : ", so it may or may not have done it");
     else if (!flag_at(member, "acknowledged"))
         grid_cell(grid, "refused: %s", text_at(member, "error"));
     else if (*text_at(member, "spec"))
@@ -101,7 +101,7 @@ void page_of_fleet(const struct page *page, const json_t *result)
     EACH_AT (item, result, "members") {
         acknowledged += flag_at(item, "acknowledged");
         if (!flag_at(item, "acknowledged") || (!is_status && !page->is_brief))
-            add_answer(&grid, item);
+            add_answer(&grid, item, is_status);
     }
     page_grid(&(struct page){.out = page->out}, &grid);
     EACH_AT (item, result, "warnings")

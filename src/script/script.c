@@ -42,6 +42,7 @@ static json_t *call_for_json(struct script *script, int arguments)
 void script_end(struct script *script, enum ending ending)
 {
     static const char *const reasons[] = {
+        [ENDING_NONE] = "",
         [ENDING_DONE] = "the scenario ended",
         [ENDING_HALTED] = "the scenario ended early",
         [ENDING_ABORTED] = "the operator stopped the drill",
@@ -49,6 +50,7 @@ void script_end(struct script *script, enum ending ending)
         [ENDING_TROUBLE] = "Squall itself is in trouble",
         [ENDING_INTERRUPTED] = "the drill was interrupted",
         [ENDING_OUT_OF_TIME] = "the time limit passed",
+        [ENDING_OUT_OF_STEPS] = "the scenario ran out of steps",
     };
     script->driver->runtime.stopping = true;
     if (script->ending)

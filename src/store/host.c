@@ -122,6 +122,17 @@ static bool host_flush(struct store_host *base)
     return had_jobs;
 }
 
+static size_t count_arrears(struct store_host *host)
+{
+    size_t count = 0;
+    LIST_EACH (node, &host_of(host)->connections) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, node);
+        if (!strcmp(connection->consequence, KEYS_ARE_REFUSED))
+            count += redis_arrears(connection->redis);
+    }
+    return count;
+}
+
 static void host_free(struct store_host *base)
 {
     struct live_host *host = host_of(base);
@@ -145,6 +156,7 @@ struct store_host *live_store_host_new(struct driver *driver)
                                      .connect_keys = connect_keys,
                                      .connect_ballots = connect_ballots,
                                      .flush = host_flush,
+                                     .count_arrears = count_arrears,
                                      .free = host_free};
     list_init(&host->connections);
     host->live = live_of(driver);

@@ -16,6 +16,9 @@
 /* A late timer may only show that Squall itself stalled, so the socket gets one more look. */
 #define SECOND_LOOK_NS (20 * MILLISECOND)
 
+/* How long arrears rest after Redis has refused one. */
+#define REST_NS (200 * MILLISECOND)
+
 static const struct backoff_config reconnection = {
     .base_ns = 100 * MILLISECOND, .cap_ns = SECOND, .factor = 2, .jitter = JITTER_EQUAL};
 
@@ -43,7 +46,8 @@ struct redis {
     struct list requests; /* The oldest first. */
     struct buffer output;
     struct list arrears;
-    size_t arrears_bytes;
+    size_t arrears_count, arrears_bytes; /* With those that are on their way. */
+    struct timer rest;
 };
 
 struct arrear {
@@ -121,6 +125,16 @@ static void take_greeting(struct redis *redis, const redisReply *reply)
                                                    : "it refused the connection's first commands";
 }
 
+/* An @ after the URL, as in "@user_script", would be masked as the end of a password. */
+static void tell_error(struct redis *redis, struct slice error)
+{
+    struct buffer text = {0};
+    while (error.data)
+        buffer_append(&text, slice_split(&error, '@'));
+    redis_complain(redis, "it answered %.200s", buffer_slice(&text).data);
+    buffer_deinit(&text);
+}
+
 static void take_reply(struct redis *redis, const redisReply *reply)
 {
     struct list *node = redis->state == READY ? list_shift(&redis->requests) : NULL;
@@ -129,7 +143,7 @@ static void take_reply(struct redis *redis, const redisReply *reply)
         return;
     }
     if (reply->type == REDIS_REPLY_ERROR) {
-        redis_complain(redis, "it answered %.200s", reply->str);
+        tell_error(redis, (struct slice){reply->str, reply->len});
         /* After a failover the name may lead to the new primary. */
         if (strstr(reply->str, "READONLY"))
             redis->flaw = "it is a read-only replica";
@@ -224,6 +238,8 @@ static void become_ready(struct redis *redis)
 
 static void send_arrears(struct redis *redis)
 {
+    if (timer_is_running(&redis->rest))
+        return;
     for (struct list *node; (node = list_shift(&redis->arrears));) {
         struct arrear *arrear = CONTAINER_OF(node, struct arrear, request.node);
         buffer_append(&redis->output, buffer_slice(&arrear->command));
@@ -300,6 +316,7 @@ void redis_send(struct redis *redis, struct redis_request *request, const struct
 
 static void arrear_free(struct arrear *arrear)
 {
+    arrear->redis->arrears_count--;
     arrear->redis->arrears_bytes -= arrear->command.length;
     buffer_deinit(&arrear->command);
     free(arrear);
@@ -308,10 +325,14 @@ static void arrear_free(struct arrear *arrear)
 static void on_arrear_reply(struct redis_request *request, const redisReply *reply)
 {
     struct arrear *arrear = CONTAINER_OF(request, struct arrear, request);
-    if (reply && !arrear->redis->flaw)
+    struct redis *redis = arrear->redis;
+    if (!reply_is_setback(reply)) {
         arrear_free(arrear);
-    else
-        list_append(&arrear->redis->arrears, &request->node);
+        return;
+    }
+    list_append(&redis->arrears, &request->node);
+    if (reply)
+        timer_start(&redis->rest, &redis->task, task_now(&redis->task) + REST_NS);
 }
 
 void redis_send_later(struct redis *redis, const struct slice *words, size_t count)
@@ -321,9 +342,15 @@ void redis_send_later(struct redis *redis, const struct slice *words, size_t cou
     struct arrear *arrear = NEW(struct arrear);
     *arrear = (struct arrear){.request.on_reply = on_arrear_reply, .redis = redis};
     append_command(&arrear->command, words, count);
+    redis->arrears_count++;
     redis->arrears_bytes += arrear->command.length;
     list_append(&redis->arrears, &arrear->request.node);
     task_schedule(&redis->task);
+}
+
+size_t redis_arrears(const struct redis *redis)
+{
+    return redis->arrears_count;
 }
 
 bool redis_flush(struct redis *redis)
@@ -364,8 +391,21 @@ void redis_free(struct redis *redis)
     LIST_EACH (node, &redis->arrears)
         arrear_free(CONTAINER_OF(node, struct arrear, request.node));
     timer_stop(&redis->timer);
+    timer_stop(&redis->rest);
     task_cancel(&redis->task);
     free(redis);
+}
+
+bool reply_is_setback(const redisReply *reply)
+{
+    if (!reply || reply->type != REDIS_REPLY_ERROR)
+        return !reply;
+    static const char *const codes[] = {"OOM",  "NOREPLICAS", "READONLY",   "MISCONF",
+                                        "BUSY", "LOADING",    "MASTERDOWN", NULL};
+    for (const char *const *code = codes; *code; code++)
+        if (strstr(reply->str, *code))
+            return true;
+    return false;
 }
 
 const redisReply *reply_item(const redisReply *reply, size_t index)

@@ -38,15 +38,21 @@ void redis_free(struct redis *redis);
 void redis_send(struct redis *redis, struct redis_request *request, const struct slice *words,
                 size_t count);
 
-/* For a command whose reply nobody waits for. If Redis is down it is sent on its return, as long as
- * not too many are waiting. */
+/* For a command whose reply nobody waits for. After a setback it is sent again, as long as not too
+ * many are waiting. */
 void redis_send_later(struct redis *redis, const struct slice *words, size_t count);
+
+/* How many of those Redis has yet to take. */
+size_t redis_arrears(const struct redis *redis);
 
 /* For a problem that the caller has found, such as data that makes no sense. */
 void redis_complain(struct redis *redis, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Outside the driver's `run`, waits for the replies that are due. False if none was. */
 bool redis_flush(struct redis *redis);
+
+/* No reply, or a refusal that comes from the state of Redis, and so may pass. */
+bool reply_is_setback(const redisReply *reply);
 
 /* Of a reply that is a list. Anything else, or an item that is missing, reads as absent or -1. */
 const redisReply *reply_item(const redisReply *reply, size_t index);

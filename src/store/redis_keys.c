@@ -80,12 +80,13 @@ static enum key_result result_of(struct key_request *asked, const redisReply *re
 
 /* An answer that is stored late still stops a repeat, and a claim that may have been made for a
  * write that was not must not hold its key for a lease. */
-static void make_up_later(struct key_request *asked)
+static void make_up_later(struct key_request *asked, bool was_refused)
 {
     enum key_action action = asked->operation->action;
     if (action == KEY_FINISH)
         send_action(asked, KEY_FINISH, true);
-    else if (action == KEY_RELEASE || (action == KEY_CLAIM && asked->request.was_sent))
+    else if (action == KEY_RELEASE ||
+             (action == KEY_CLAIM && asked->request.was_sent && !was_refused))
         send_action(asked, KEY_RELEASE, true);
 }
 
@@ -93,8 +94,8 @@ static void on_reply(struct redis_request *request, const redisReply *reply)
 {
     struct key_request *asked = CONTAINER_OF(request, struct key_request, request);
     asked->operation->result = result_of(asked, reply);
-    if (!reply)
-        make_up_later(asked);
+    if (reply_is_setback(reply))
+        make_up_later(asked, reply != NULL);
     task_schedule(asked->operation->owner);
     buffer_deinit(&asked->name);
     free(asked);

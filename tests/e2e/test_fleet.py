@@ -110,6 +110,7 @@ class Fleet(RedisTest):
         self.assertEqual((len(result["members"]), len(result["warnings"])), (1, 2))
         self.assertEqual(result["dependencies"][0]["faults"], [])
         member.await_output("malformed order")
+        self.assertIn("squall:1:fleet:member:7", self.ctl("heal", status=3).stdout)
 
     def test_the_sidecar_manifest_starts_a_member(self):
         config, deployment = yaml.safe_load_all((ROOT / "scripts/deploy/sidecar.yaml").read_text())

@@ -2,6 +2,7 @@
 import http.client
 import json
 import os
+import re
 import subprocess
 import threading
 import time
@@ -195,6 +196,33 @@ class Trouble(KeysTest):
         self.mend_redis()
         self.assertTrue(self.await_status(server, "a", 201).is_replay)
 
+    def write_that_redis_refuses(self, server, key, *refusal):
+        with ThreadPoolExecutor(1) as pool:
+            with self.ledger.paused():
+                before = self.api_of(server)["forwarded"]
+                keyed = pool.submit(post, server, key)
+                wait_until(lambda: self.api_of(server)["forwarded"] > before, "the write")
+                self.redis("config", "set", *refusal)
+            self.assertEqual(keyed.result().status, 503)
+
+    def test_an_answer_that_redis_refused_is_stored_once_it_takes_writes(self):
+        for setting, cause in (("maxmemory", "OOM"), ("min-replicas-to-write", "NOREPLICAS")):
+            server = self.start(keys='lease = "5m"')
+            self.write_that_redis_refuses(server, setting, setting, 1)
+            server.await_output(f"{self.url}: it answered {cause}")
+            self.redis("config", "set", setting, 0)
+            self.assertTrue(self.await_status(server, setting, 201).is_replay)
+
+    def test_a_drain_waits_for_such_an_answer_and_an_exit_without_it_warns(self):
+        draining, ended = self.start(), self.start()
+        self.write_that_redis_refuses(draining, "a", "maxmemory", 1)
+        self.api("POST", "/v1/exit")
+        time.sleep(0.5)
+        self.redis("config", "set", "maxmemory", 0)
+        self.assertTrue(self.await_status(ended, "a", 201).is_replay)
+        self.write_that_redis_refuses(ended, "b", "maxmemory", 1)
+        self.assertIn("had not taken 1 change", json.dumps(ended.stop()["notes"]))
+
     def api_of(self, server):
         self.server = server
         return self.api("GET", "/v1/dependencies/api/stats").json
@@ -268,6 +296,25 @@ class Access(KeysTest):
         for report in (self.folder / "out").iterdir():
             self.assertIn("redis://", report.read_text())
             self.assertNotIn("hunter2", report.read_text())
+
+    def test_a_password_is_masked_however_it_is_spelt(self):
+        self.write("a.lua", """
+            local keys = { store = param("store", "") }
+            dependency("api", { resilience = { idempotency = keys } })
+            scenario("s", function() expect(1):equals(2) end)""")
+        for url, status in (('redis://:a"hunter2@127.0.0.1:1', 1), ("valkey://:hunter2@127.0.0.1:1", 1),
+                            ("redis://127.0.0.1:1?password=hunter2", 2)):
+            done = self.squall("sim", "a.lua", "--set", f"store={url}", "--json", "-", status=status)
+            self.assertIn("***", done.stdout)
+            self.assertNotIn("hunter2", done.stdout + done.stderr)
+
+    def test_a_user_with_the_documented_rights(self):
+        rights = re.search(r"`(~squall:.*?)`", (ROOT / "docs/fleets.md").read_text())[1]
+        self.redis("acl", "setuser", "sq", "on", ">sesame", *rights.split())
+        url = self.url.replace("//", "//sq:@")
+        server = self.start("--fleet", url, url=url, env={**os.environ, "SQUALL_REDIS_PASSWORD": "sesame"})
+        self.assertEqual([post(server, "a").is_replay for _ in range(2)], [False, True])
+        server.await_output("joined as")
 
     def test_tls_is_verified(self):
         subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",

@@ -104,6 +104,14 @@ class ThroughRedis(RedisTest):
         doomed.kill()
         quiet.await_output("the signal: 2 of 3 members are open")
 
+    def test_a_stop_closes_a_breaker_that_the_signal_opened(self):
+        busy, quiet = [self.join(50), self.join(50)], self.join()
+        for member in busy:
+            self.fail_calls(member)
+        quiet.await_output("the signal: 2 of 3 members are open")
+        self.assertEqual(ask(quiet.admin, "POST", "/v1/stop").status, 200)
+        quiet.await_output("became closed")
+
     def test_without_redis_each_judges_alone_and_its_return_opens_nobody(self):
         busy, quiet = self.join(50), self.join(50)
         self.break_redis("hang")
