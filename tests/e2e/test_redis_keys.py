@@ -219,6 +219,7 @@ class Trouble(KeysTest):
         self.api("POST", "/v1/exit")
         time.sleep(0.5)
         self.redis("config", "set", "maxmemory", 0)
+        draining.finish(0)
         self.assertTrue(self.await_status(ended, "a", 201).is_replay)
         self.write_that_redis_refuses(ended, "b", "maxmemory", 1)
         self.assertIn("had not taken 1 change", json.dumps(ended.stop()["notes"]))
