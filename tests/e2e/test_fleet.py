@@ -40,7 +40,8 @@ class Fleet(RedisTest):
     def test_labels_pick_members(self):
         members = [self.join("--label", labels) for labels in
                    ("region=eu,tier=a", "region = eu, tier = b", "region=us")]
-        self.assertIn("2 of 2", self.ctl("inject", "api", "status=503", "--select", "region=eu").stdout)
+        done = self.ctl("inject", "api", "status=503", "--select", "region=eu")
+        self.assertIn("2 of 2", done.stdout)
         self.assertEqual(self.statuses(members), [503, 503, 200])
         self.ctl("heal", "api", "--select", "region=eu", "--select", "tier=b")
         self.assertEqual(self.statuses(members), [503, 200, 200])
@@ -53,7 +54,8 @@ class Fleet(RedisTest):
             list(pool.map(lambda member: call(member, "GET", "/"), [slow] * 3 + [quick] * 97))
         self.ctl("inject", "api", "reset,chance=1%")
         [api] = self.order("status")["dependencies"]
-        self.assertEqual((api["members"], api["requests"], api["faults"][0]["members"]), (2, 100, 2))
+        self.assertEqual((api["members"], api["requests"], api["faults"][0]["members"]),
+                         (2, 100, 2))
         # A mean of the two members' figures would be near 200 for each.
         self.assertLess(api["p95"], 100)
         self.assertGreaterEqual(api["p99"], 400)
@@ -102,8 +104,8 @@ class Fleet(RedisTest):
         member = self.join()
         number = self.redis("zrange", "squall:1:fleet:roll", 0, 0)
         stale = {"id": "1", "verb": "inject", "dependency": "api", "spec": "hang", "sent_ms": 1}
-        self.redis("rpush", f"squall:1:fleet:inbox:{number}", "{", "[]", '{"id": "1", "verb": "fly"}',
-                   json.dumps(stale))
+        self.redis("rpush", f"squall:1:fleet:inbox:{number}", "{", "[]",
+                   '{"id": "1", "verb": "fly"}', json.dumps(stale))
         self.redis("zadd", "squall:1:fleet:roll", "inf", "junk", "inf", "7")
         self.redis("set", "squall:1:fleet:member:7", "text")
         result = self.order("status")

@@ -282,7 +282,8 @@ class Access(KeysTest):
               print(store) note(store) record("store", store)
               expect(api:request({ method = "POST", idempotency_key = true }).status):equals(200)
             end)""")
-        self.write("b.lua", f'dependency("a", {{ resilience = {{ fallback = {{ queue = "{url}" }} }} }})')
+        self.write("b.lua",
+                   f'dependency("a", {{ resilience = {{ fallback = {{ queue = "{url}" }} }} }})')
         self.write("c.lua", f'dependency("a", {{ upstream = "{url}" }})')
         reports = [word for kind in ("json", "junit", "markdown", "html", "log")
                    for word in (f"--{kind}", f"out/{kind}")]
@@ -303,9 +304,11 @@ class Access(KeysTest):
             local keys = { store = param("store", "") }
             dependency("api", { resilience = { idempotency = keys } })
             scenario("s", function() expect(1):equals(2) end)""")
-        for url, status in (('redis://:a"hunter2@127.0.0.1:1', 1), ("valkey://:hunter2@127.0.0.1:1", 1),
+        for url, status in (('redis://:a"hunter2@127.0.0.1:1', 1),
+                            ("valkey://:hunter2@127.0.0.1:1", 1),
                             ("redis://127.0.0.1:1?password=hunter2", 2)):
-            done = self.squall("sim", "a.lua", "--set", f"store={url}", "--json", "-", status=status)
+            done = self.squall("sim", "a.lua", "--set", f"store={url}", "--json", "-",
+                               status=status)
             self.assertIn("***", done.stdout)
             self.assertNotIn("hunter2", done.stdout + done.stderr)
 
@@ -313,7 +316,8 @@ class Access(KeysTest):
         rights = re.search(r"`(~squall:.*?)`", (ROOT / "docs/fleets.md").read_text())[1]
         self.redis("acl", "setuser", "sq", "on", ">sesame", *rights.split())
         url = self.url.replace("//", "//sq:@")
-        server = self.start("--fleet", url, url=url, env={**os.environ, "SQUALL_REDIS_PASSWORD": "sesame"})
+        server = self.start("--fleet", url, url=url,
+                            env={**os.environ, "SQUALL_REDIS_PASSWORD": "sesame"})
         self.assertEqual([post(server, "a").is_replay for _ in range(2)], [False, True])
         server.await_output("joined as")
 

@@ -1,5 +1,4 @@
 """The breaker signal: its rules in virtual time, and its trip through a real Redis."""
-import json
 import time
 
 from support.control import ask
@@ -44,7 +43,9 @@ class Rules(ScenarioTest):
                     expect(c:stats().opens):equals(1)
                     a:heal() b:heal() sleep("10s")
                     local calm = phase("calm", "1m")
-                    for _, dep in ipairs({ a, b, c }) do expect(dep:stats(calm).open_time):equals(0) end
+                    for _, dep in ipairs({ a, b, c }) do
+                      expect(dep:stats(calm).open_time):equals(0)
+                    end
                     a:inject(fault.hang()) b:inject(fault.hang())
                     c:wait_for("open", "20s")
                 """, top=members(breaker))
@@ -124,4 +125,4 @@ class ThroughRedis(RedisTest):
         time.sleep(4)
         result = quiet.stop()
         self.assertEqual(result["transitions"], [])
-        self.assertEqual(result["dependencies"][0]["stats"]["failed"], 0, json.dumps(result["notes"]))
+        self.assertEqual(result["dependencies"][0]["stats"]["failed"], 0, result["notes"])

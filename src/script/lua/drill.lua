@@ -49,7 +49,10 @@ local function check(guard)
   local must_abort = flow.ask(function()
     local answers = table.pack(guard.condition())
     if answers.n == 0 then
-      mistake.raise_at(guard.place, "abort_if's function returned nothing, so it could never abort; return true or false")
+      mistake.raise_at(
+        guard.place,
+        "abort_if's function returned nothing, so it could never abort; return true or false"
+      )
     end
     return answers[1]
   end)
