@@ -51,7 +51,8 @@ static bool read_credentials(struct slice text, struct redis_url *url)
 static bool is_host(struct slice host)
 {
     for (size_t i = 0; i < host.length; i++)
-        if (!isalnum((unsigned char)host.data[i]) && !memchr(".-_:", host.data[i], 4))
+        if (!isalnum((unsigned char)host.data[i]) &&
+            (!host.data[i] || !strchr(".-_:", host.data[i])))
             return false;
     return host.length > 0 && host.length < 254;
 }

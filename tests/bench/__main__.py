@@ -1,33 +1,89 @@
 """Takes the measurements in turns, so that each ratio is of two that met the same noise."""
-import os
+import resource
 import sys
+from collections import defaultdict
 from statistics import median
+from typing import Iterator, Optional
 
-from bench import haproxy, simulation
+from bench import generators, stage
+from bench.delays import latencies_ms
+from bench.relaying import kib_per_idle_connection, microseconds_per_request
+from support.nginx import Nginx
+
+# A title, a value, and the most that the median may be.
+Rows = Iterator[tuple[str, float, Optional[float]]]
 
 
-def show(title, values, unit=""):
-    print(f"{title:<52} {median(values):7.3g}{unit}  ({min(values):.3g} to {max(values):.3g})")
+def http_rows(upstream: Nginx) -> Rows:
+    with stage.haproxy(upstream, "http") as proxy:
+        yardstick = microseconds_per_request(proxy)
+    yield "HTTP: HAProxy, us a request", yardstick, None
+    for title, starting, target in (("Squall", stage.squall(upstream, "http"), 0.9),
+                                    ("the whole engine", stage.squall(upstream, "engine"), 2.0),
+                                    ("nginx", stage.nginx(upstream), None)):
+        with starting as proxy:
+            yield f"  {title}, of that", microseconds_per_request(proxy) / yardstick, target
+    hour, tenth = generators.simulate(1000, "1h"), generators.simulate(1000, "6m")
+    yield "  a simulated request, of that", hour.microseconds / yardstick, 1 / 15
+    yield "Simulation: an hour at 1,000 a second, s", hour.cpu_seconds, None
+    yield "  of six minutes", hour.cpu_seconds / tenth.cpu_seconds, 11
 
 
-def main(rounds):
-    own_core, other_core = sorted(os.sched_getaffinity(0))[:2]
-    real, short, long = [], [], []
-    for number in range(1, rounds + 1):
-        print(f"round {number} of {rounds}", file=sys.stderr)
-        real.append(haproxy.microseconds_per_request(own_core, other_core))
-        long.append(simulation.simulate(own_core, 1000, "1h"))
-        short.append(simulation.simulate(own_core, 1000, "6m"))
-    simulated = [1e6 * cost.cpu_seconds / cost.requests for cost in long]
+def tcp_rows(upstream: Nginx) -> Rows:
+    for title, path, connections, target in (("small messages", "/", 64, 1.0),
+                                             ("1 MiB bodies", "/large", 8, 0.5)):
+        with stage.haproxy(upstream, "tcp") as proxy:
+            yardstick = microseconds_per_request(proxy, path, connections)
+        with stage.squall(upstream, "tcp") as proxy:
+            own = microseconds_per_request(proxy, path, connections)
+        yield f"TCP, {title}: HAProxy, us each", yardstick, None
+        yield f"  Squall, of that ({title})", own / yardstick, target
+    with stage.haproxy(upstream, "tcp") as proxy:
+        yield "An idle TCP connection: HAProxy, KiB", kib_per_idle_connection(proxy), None
+    with stage.squall(upstream, "tcp") as proxy:
+        yield "  Squall, KiB", kib_per_idle_connection(proxy), 2.5
+
+
+def delay_rows(upstream: Nginx) -> Rows:
+    direct = median(latencies_ms(upstream.port))
+    with stage.squall(upstream, "http") as proxy:
+        added = median(latencies_ms(proxy.port)) - direct
+    yield "Delays: what Squall adds with none, us", 1000 * added, None
+    early = 0
+    for delay in (1, 10, 100):
+        with stage.squall(upstream, "http", delay) as proxy:
+            latencies = latencies_ms(proxy.port)
+        early += sum(each < delay for each in latencies)
+        yield f"  error at {delay} ms, of that", (median(latencies) - delay - direct) / added, 1.25
+    assert not early, f"{early} answers came early"
+    yield "  answers that came early", early, 0
+
+
+def load_rows(upstream: Nginx) -> Rows:
+    k6, own = generators.k6_load(upstream, 4000), generators.squall_load(upstream, 4000)
+    yield "Load at 4,000 a second: k6, us a request", k6.microseconds, None
+    yield "  dep:load, of that", own.microseconds / k6.microseconds, 0.4
+    fast = generators.squall_load(upstream, 20000)
+    yield "  fell behind at 20,000 a second (1 is yes)", not fast.is_on_schedule, 0
+
+
+def main(rounds: int) -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    rows = defaultdict(list)
+    with stage.backend() as upstream:
+        for number in range(1, rounds + 1):
+            print(f"round {number} of {rounds}", file=sys.stderr)
+            for measure in (http_rows, tcp_rows, delay_rows, load_rows):
+                for title, value, target in measure(upstream):
+                    rows[title, target].append(float(value))
 
     print("Medians, with the range:")
-    show("CPU for a request through HAProxy", real, " us")
-    show("CPU for a simulated request", simulated, " us")
-    show("Simulated requests for the CPU of a real one", [a / b for a, b in zip(real, simulated)])
-    show("An hour at 1,000 a second", [cost.cpu_seconds for cost in long], " s")
-    show("Ten times the requests cost this many times the CPU",
-         [a.cpu_seconds / b.cpu_seconds for a, b in zip(long, short)])
-    day = simulation.simulate(own_core, 100, "24h")
+    for (title, target), values in rows.items():
+        verdict = "" if target is None else (
+            f"at most {target:.3g}: {'met' if median(values) <= target else 'MISSED'}")
+        spread = f"({min(values):.4g} to {max(values):.4g})"
+        print(f"{title:<46} {median(values):8.4g}  {spread:<22} {verdict}".rstrip())
+    day = generators.simulate(100, "24h")
     print(f"A day at 100 a second: {day.cpu_seconds:.1f} s, and {day.peak_mib:.0f} MiB at the peak")
 
 

@@ -16,7 +16,7 @@ CONFIG = """
 daemon off;
 master_process off;
 pid nginx.pid;
-events { worker_connections 1000; }
+events { worker_connections %(connections)d; }
 http {
     log_format fields escape=json
         '{"method": "$request_method", "target": "$request_uri", "status": $status,'
@@ -29,6 +29,7 @@ http {
     scgi_temp_path temp;
     uwsgi_temp_path temp;
     keepalive_requests 1000000;
+    %(http)s
     server {
         listen %(address)s;
         root www;
@@ -41,11 +42,11 @@ http {
 class Nginx:
     """Runs within `with`. It serves the files in `root`, with "hello\\n" at /.
 
-    `config` is more text for its `server` block.
+    `config` is more text for its `server` block, and `http` for the block around that.
     """
 
-    def __init__(self, config="", host="127.0.0.1"):
-        self.config = config
+    def __init__(self, config="", host="127.0.0.1", http="", connections=1000):
+        self.config, self.http, self.connections = config, http, connections
         self.port = free_port()
         self.address = f"{host}:{self.port}"
         self.url = f"http://{self.address}"

@@ -1,0 +1,40 @@
+"""What a proxy spends on traffic that it only passes on."""
+import re
+import socket
+import subprocess
+from contextlib import ExitStack
+
+from bench.stage import Proxy
+
+REQUEST = b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n"
+
+
+def microseconds_per_request(proxy: Proxy, path: str = "/", connections: int = 64) -> float:
+    before = proxy.cpu_seconds()
+    report = subprocess.check_output(
+        ["wrk", "-t1", f"-c{connections}", "-d3s", f"http://127.0.0.1:{proxy.port}{path}"],
+        text=True)
+    spent = proxy.cpu_seconds() - before
+    assert "Non-2xx" not in report and "Socket errors" not in report, report
+    return 1e6 * spent / int(re.findall(r"(\d+) requests in", report)[0])
+
+
+def used_connection(port: int) -> socket.socket:
+    """One that has carried a request, and so reaches the upstream."""
+    connection = socket.create_connection(("127.0.0.1", port), timeout=10)
+    connection.sendall(REQUEST)
+    answer = b""
+    while not answer.endswith(b"hello"):
+        part = connection.recv(4096)
+        assert part, answer
+        answer += part
+    return connection
+
+
+def kib_per_idle_connection(proxy: Proxy, count: int = 5000) -> float:
+    used_connection(proxy.port).close()
+    before = proxy.resident_kib()
+    with ExitStack() as held:
+        for _ in range(count):
+            held.enter_context(used_connection(proxy.port))
+        return (proxy.resident_kib() - before) / count
