@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #define DEFAULT_PORT 6379
 
@@ -90,9 +89,9 @@ static struct slice reach_of(struct slice rest)
         if (rest.data[end] == ' ' && quote != SIZE_MAX)
             break;
         if (rest.data[end] == '"' || rest.data[end] == '@')
-            quote = rest.data[end] == '@' ? SIZE_MAX : MIN(quote, end);
+            quote = rest.data[end] == '@' ? SIZE_MAX : LESSER(quote, end);
     }
-    return slice_first(rest, MIN(quote, end));
+    return slice_first(rest, LESSER(quote, end));
 }
 
 /* Some clients take the password in the query. */

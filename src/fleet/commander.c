@@ -1,7 +1,6 @@
 #include "fleet/commander.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/suggest.h"
 #include "fleet/figures.h"
@@ -72,7 +71,7 @@ static bool ask(struct commander *commander,
 static void skip(struct commander *commander, struct slice id)
 {
     char *text = xformat("the malformed member " FLEET_PRESENCE "%.*s was skipped",
-                         SLICE_ARGS(slice_first(id, MIN(id.length, 40))));
+                         SLICE_ARGS(slice_first(id, LESSER(id.length, 40))));
     json_array_append_new(commander->warnings, result_text(slice_of(text)));
     commander->skipped_count++;
     free(text);
