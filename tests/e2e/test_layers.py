@@ -13,8 +13,8 @@ OUTSIDE = {
     r"llhttp\.h": {"wire"},
     r"lua\.h|lauxlib\.h|lualib\.h": {"script"},
     r"openssl/.*": {"engine", "net"},
-    r"jansson\.h": {"plan", "script", "report", "sim", "admin", "cli"},
-    r"sqlite3\.h": {"store"},
+    r"jansson\.h": {"plan", "script", "report", "sim", "admin", "fleet", "cli"},
+    r"sqlite3\.h|hiredis/.*": {"store"},
     r"yaml\.h": {"plan"},
     r"uthash\.h": {"base"},
 }
