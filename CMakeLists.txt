@@ -4,6 +4,7 @@ project(squall VERSION 0.1.0 LANGUAGES C)
 option(SQUALL_TESTS "Build the tests" OFF)
 option(SQUALL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SQUALL_WERROR "Treat warnings as errors" OFF)
+option(SQUALL_FUZZ "Link the fuzz targets with libFuzzer, which needs Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
@@ -31,6 +32,10 @@ if(SQUALL_SANITIZE)
     add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
+endif()
+
+if(SQUALL_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # What all of Squall's own code is compiled with.

@@ -51,7 +51,7 @@ void dns_write_error(struct buffer *out, const struct dns_query *query, enum dns
 void dns_relay_query(struct buffer *out, struct slice packet, uint16_t id);
 
 /* If `packet` answers `query` as relayed under `id`, writes it with the id and the letter case that
- * the query came with. */
+ * the query came with. A query that has a `problem` is never relayed. */
 bool dns_relay_reply(struct buffer *out, struct slice packet, uint16_t id,
                      const struct dns_query *query);
 

@@ -1,0 +1,63 @@
+/* Requests to the control port, one to a line: METHOD PATH BODY. It runs in virtual time, so no
+ * address in a body is ever bound or dialled. */
+#include "admin/admin.h"
+#include "sim/virtual.h"
+#include "target.h"
+
+static void on_wake(struct task *task)
+{
+    (void)task;
+}
+
+static void find_no_name(struct driver *driver, struct lookup *lookup)
+{
+    (void)driver;
+    lookup->is_done = true;
+    lookup->failure = failure_from_dns(DNS_NXDOMAIN);
+    task_schedule(lookup->owner);
+}
+
+static void ask(struct admin *admin, struct slice line)
+{
+    struct runtime *runtime = &admin->rig->driver->runtime;
+    struct slice method = slice_split(&line, ' '), target = slice_split(&line, ' ');
+    if (!method.length || !target.length)
+        return;
+    struct head_draft draft;
+    draft_init(&draft,
+               &(struct head){.method = method, .target = target, .length = (int64_t)line.length});
+    draft_add(&draft, SLICE("Host"), SLICE("localhost"));
+    draft_add(&draft, SLICE("Content-Type"), SLICE("application/json"));
+    struct head *request = head_build(&draft);
+    struct task task;
+    task_init(&task, runtime, on_wake);
+    struct port *port = call_open(&admin->stage, request, NULL, &task);
+    if (line.length)
+        port_send_data(port, blob_new(line));
+    port_send_end(port, NULL);
+    runtime_drain(runtime);
+    port_close(&port);
+    runtime_drain(runtime);
+    task_cancel(&task);
+    head_release(request);
+}
+
+void try_input(struct slice input)
+{
+    struct error error = {0};
+    struct driver *driver = virtual_driver_new();
+    driver->look_up = find_no_name;
+    struct rig *rig = rig_new(driver, &(struct rig_options){.seed = 1});
+    json_t *settings = json_pack("{s{s{}}}", "resilience", "breaker");
+    rig_declare(rig, "api", settings, &error);
+    struct admin *admin = admin_new(
+        rig, &(struct admin_options){.address = address_loopback(8474), .has_toxiproxy = true},
+        &error);
+    INVARIANT(!error_is_set(&error));
+    while (input.data)
+        ask(admin, slice_split(&input, '\n'));
+    admin_free(admin);
+    rig_free(rig);
+    driver->free(driver);
+    json_decref(settings);
+}
