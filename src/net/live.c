@@ -7,6 +7,10 @@
 #include <sys/resource.h>
 #include <time.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "net/alarm.h"
 #include "net/dns_server.h"
 #include "net/http_link.h"
@@ -164,6 +168,12 @@ void live_prepare_process(void)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+#ifdef __GLIBC__
+    /* By default the buffers of one turn of the loop go back to the kernel, which must then clear
+     * them again for the next. */
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+#endif
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         first_descriptor_limit = limit.rlim_cur;
