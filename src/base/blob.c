@@ -4,14 +4,27 @@
 
 #include "base/memory.h"
 
+struct blob *blob_new_blank(size_t length)
+{
+    struct blob *blob = xmalloc(sizeof(*blob) + length);
+    blob->references = 1;
+    blob->length = length;
+    return blob;
+}
+
 struct blob *blob_new(struct slice bytes)
 {
-    struct blob *blob = xmalloc(sizeof(*blob) + bytes.length);
-    blob->references = 1;
-    blob->length = bytes.length;
+    struct blob *blob = blob_new_blank(bytes.length);
     if (bytes.length)
         memcpy(blob->data, bytes.data, bytes.length);
     return blob;
+}
+
+struct blob *blob_cut(struct blob *blob, size_t length)
+{
+    INVARIANT(blob->references == 1 && length <= blob->length);
+    blob->length = length;
+    return xrealloc(blob, sizeof(*blob) + length);
 }
 
 struct blob *blob_retain(struct blob *blob)

@@ -27,6 +27,11 @@ void *xcalloc(size_t count, size_t size)
     return checked(calloc(GREATER(count, 1), size));
 }
 
+void *xrealloc(void *memory, size_t size)
+{
+    return checked(realloc(memory, size));
+}
+
 char *xstrdup(const char *text)
 {
     return checked(strdup(text));
@@ -53,5 +58,5 @@ void *array_reserve(void *items, size_t needed, size_t *capacity, size_t item_si
     if (needed <= *capacity)
         return items;
     *capacity = GREATER(needed, GREATER(*capacity * 2, 4));
-    return checked(realloc(items, *capacity * item_size));
+    return xrealloc(items, *capacity * item_size);
 }

@@ -71,9 +71,9 @@ static void on_datagram(struct watch *watch, int events)
 {
     (void)events;
     struct dns_relay *relay = watch->owner;
-    ssize_t length = recv(relay->descriptor, watch->live->input, READ_BUFFER_SIZE, 0);
+    ssize_t length = recv(relay->descriptor, watch->live->input->data, READ_BUFFER_SIZE, 0);
     if (length >= 0)
-        take_packet(relay, (struct slice){watch->live->input, (size_t)length});
+        take_packet(relay, (struct slice){watch->live->input->data, (size_t)length});
     else if (errno != EAGAIN && errno != EINTR)
         give_up(relay);
 }

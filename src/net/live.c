@@ -82,6 +82,7 @@ static void live_free(struct driver *driver)
     INVARIANT(!busy);
     live_tls_free(live);
     runtime_deinit(&driver->runtime);
+    blob_release(live->input);
     buffer_deinit(&live->output);
     free(live);
 }
@@ -136,6 +137,7 @@ struct driver *live_driver_new(const struct address *dns_address, struct error *
     };
     runtime_init(&driver->runtime, wall_clock_ns());
     signal_init(&driver->troubled);
+    live->input = blob_new_blank(READ_BUFFER_SIZE);
     list_init(&live->listeners);
     list_init(&live->tls_contexts);
     struct rlimit limit = {INT_MAX, INT_MAX};

@@ -1,7 +1,6 @@
 #include "net/loop.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -105,15 +104,18 @@ struct address local_address(int descriptor)
     return address_from_system((struct sockaddr *)&system);
 }
 
+int unbound_socket(const struct address *address, int type)
+{
+    return socket(address->is_v6 ? AF_INET6 : AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
 int bound_socket(const struct address *address, int type)
 {
     struct sockaddr_storage system;
     socklen_t length = address_to_system(address, &system);
-    int descriptor = socket(system.ss_family, type, 0), on = 1;
+    int descriptor = unbound_socket(address, type), on = 1;
     if (descriptor < 0)
         return -1;
-    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-    fcntl(descriptor, F_SETFL, O_NONBLOCK);
     if (type == SOCK_STREAM)
         setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
     if (bind(descriptor, (struct sockaddr *)&system, length) == 0)

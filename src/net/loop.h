@@ -25,7 +25,7 @@ struct live {
     int descriptor_limit;
 
     /* Every connection reads and writes through these, so an idle one owns no buffer. */
-    char input[READ_BUFFER_SIZE];
+    struct blob *input;
     struct buffer output;
 };
 
@@ -70,5 +70,6 @@ struct address address_from_system(const struct sockaddr *system);
 /* The address that a socket is bound to; all zero if there is none. */
 struct address local_address(int descriptor);
 
-/* A non-blocking socket bound to `address`, or -1 with errno set. */
+/* A non-blocking socket of the family of `address`, or -1 with errno set; and one bound to it. */
+int unbound_socket(const struct address *address, int type);
 int bound_socket(const struct address *address, int type);

@@ -39,12 +39,12 @@ static void close_end(struct process *process, size_t index)
 /* Returns whether there was anything to read. */
 static bool read_output(struct process *process, enum child_stream stream)
 {
-    ssize_t length = read(process->ends[stream], process->live->input, READ_BUFFER_SIZE);
+    ssize_t length = read(process->ends[stream], process->live->input->data, READ_BUFFER_SIZE);
     if (length == 0)
         close_end(process, stream);
     if (length > 0 && process->child)
         process->child->on_output(process->child, stream,
-                                  (struct slice){process->live->input, (size_t)length});
+                                  (struct slice){process->live->input->data, (size_t)length});
     return length > 0;
 }
 

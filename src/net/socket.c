@@ -1,8 +1,10 @@
 #include "net/socket.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "net/tls.h"
 
@@ -18,147 +20,218 @@
 /* The shared output buffer is let go if one write has made it larger than this. */
 #define OUTPUT_KEPT (512 * KIB)
 
-struct queued_write {
-    uv_write_t request;
-    char data[];
+/* A shorter read is cheaper to copy than to find a new buffer for. */
+#define LARGE_READ (16 * KIB)
+
+struct backlog {
+    struct buffer bytes;
+    size_t sent;
 };
 
-static uv_stream_t *stream_of(struct socket *socket)
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+static int wanted_events(const struct socket *socket)
 {
-    return (uv_stream_t *)&socket->tcp;
+    return (socket->is_reading ? UV_READABLE : 0) |
+           (socket->is_dialing || socket->backlog ? UV_WRITABLE : 0);
 }
 
-static struct socket *socket_of(void *handle)
+static void poll_for(struct socket *socket, int events)
 {
-    return CONTAINER_OF(handle, struct socket, tcp);
+    if (events == socket->polled_for)
+        return;
+    socket->polled_for = (uint8_t)events;
+    uv_poll_start(&socket->poll, events, on_ready);
 }
 
-static int descriptor_of(const struct socket *socket)
+/* Most pauses are over before the next poll, so an event is given up only once it comes unwanted.
+ */
+static void poll_for_more(struct socket *socket)
 {
-    int descriptor = -1;
-    uv_fileno((const uv_handle_t *)&socket->tcp, &descriptor);
-    return descriptor;
+    poll_for(socket, socket->polled_for | wanted_events(socket));
 }
 
 static int take_error(const struct socket *socket)
 {
     int error = 0;
     socklen_t length = sizeof(error);
-    getsockopt(descriptor_of(socket), SOL_SOCKET, SO_ERROR, &error, &length);
+    getsockopt(socket->descriptor, SOL_SOCKET, SO_ERROR, &error, &length);
     return error;
+}
+
+void socket_set_reading(struct socket *socket, bool reading)
+{
+    socket->is_reading = reading && !socket->has_ended && !socket->is_dialing;
+    poll_for_more(socket);
 }
 
 void socket_end_reading(struct socket *socket, int error)
 {
-    socket_set_reading(socket, false);
+    socket->is_reading = false;
     socket->has_ended = true;
     socket->read_error = error;
     task_schedule(socket->owner);
 }
 
-static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+static void receive(struct socket *socket)
 {
-    (void)suggested;
-    *buffer = uv_buf_init(socket_of(handle)->live->input, READ_BUFFER_SIZE);
-}
-
-static void on_read(uv_stream_t *stream, ssize_t length, const uv_buf_t *buffer)
-{
-    struct socket *socket = socket_of(stream);
+    char *input = socket->live->input->data;
+    ssize_t length = recv(socket->descriptor, input, READ_BUFFER_SIZE, 0);
+    int error = length < 0 ? errno : 0;
     live_read_clock(socket->live);
     if (length > 0 && socket->tls) {
-        tls_receive(socket->tls, (struct slice){buffer->base, (size_t)length});
+        tls_receive(socket->tls, (struct slice){input, (size_t)length});
     } else if (length > 0) {
-        socket->on_data(socket->owner, (struct slice){buffer->base, (size_t)length});
-    } else if (length == UV_EOF) {
-        /* libuv reports a reset that follows data as an orderly end, and so does the kernel once a
-         * write has taken the error. Believing that would pass off a cut body as a whole one. */
-        int error = take_error(socket);
+        socket->on_data(socket->owner, (struct slice){input, (size_t)length});
+    } else if (length == 0) {
+        /* The kernel reports a reset as an orderly end if it follows a FIN, or once a write has
+         * taken the error. Believing that would pass off a cut body as a whole one. */
+        error = take_error(socket);
         socket_end_reading(socket, error || socket->write_error != ECONNRESET ? error : ECONNRESET);
-    } else if (length < 0) {
-        socket_end_reading(socket, (int)-length);
+    } else if (error != EAGAIN && error != EINTR) {
+        socket_end_reading(socket, error);
     }
 }
 
-void socket_set_reading(struct socket *socket, bool reading)
+struct blob *socket_keep(struct socket *socket, struct slice bytes)
 {
-    reading &= !socket->has_ended && !socket->is_connecting;
-    if (reading == socket->is_reading)
-        return;
-    socket->is_reading = reading;
-    if (reading)
-        uv_read_start(stream_of(socket), on_allocate, on_read);
-    else
-        uv_read_stop(stream_of(socket));
+    struct live *live = socket->live;
+    if (bytes.data != live->input->data || bytes.length < LARGE_READ)
+        return blob_new(bytes);
+    struct blob *kept = blob_cut(live->input, bytes.length);
+    live->input = blob_new_blank(READ_BUFFER_SIZE);
+    return kept;
 }
 
-static struct socket *socket_new(struct live *live, struct task *owner,
+/* Returns what the kernel would not take now. */
+static struct slice send_some(struct socket *socket, struct slice bytes)
+{
+    ssize_t sent = send(socket->descriptor, bytes.data, bytes.length, 0);
+    if (sent >= 0 || errno == EAGAIN || errno == EINTR)
+        return slice_skip(bytes, (size_t)GREATER(sent, 0));
+    socket->write_error = errno;
+    return NO_SLICE;
+}
+
+static void drop_backlog(struct socket *socket)
+{
+    if (socket->backlog)
+        buffer_deinit(&socket->backlog->bytes);
+    free(socket->backlog);
+    socket->backlog = NULL;
+}
+
+static void send_fin_if_due(struct socket *socket)
+{
+    if (socket->is_shutting && !socket_is_backed_up(socket))
+        shutdown(socket->descriptor, SHUT_WR);
+}
+
+static void send_backlog(struct socket *socket)
+{
+    struct backlog *backlog = socket->backlog;
+    size_t left =
+        send_some(socket, slice_skip(buffer_slice(&backlog->bytes), backlog->sent)).length;
+    backlog->sent = backlog->bytes.length - left;
+    if (backlog->sent >= left) {
+        buffer_consume(&backlog->bytes, backlog->sent);
+        backlog->sent = 0;
+    }
+    if (left)
+        return;
+    drop_backlog(socket);
+    send_fin_if_due(socket);
+    task_schedule(socket->owner);
+}
+
+static void end_dialing(struct socket *socket, int error)
+{
+    socket->is_dialing = false;
+    socket->is_connecting = !error && socket->tls;
+    task_schedule(socket->owner);
+    if (error) {
+        live_check_resources(socket->live, error);
+        socket_end_reading(socket, error);
+        return;
+    }
+    socket->is_reading = true;
+    if (socket->tls)
+        tls_receive(socket->tls, NO_SLICE);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    struct socket *socket = CONTAINER_OF(poll, struct socket, poll);
+    /* libuv stops polling at an error, and gives no events. There may still be bytes to read. */
+    if (status < 0) {
+        socket->polled_for = 0;
+        events = UV_READABLE | UV_WRITABLE;
+    }
+    bool is_wanted = events == UV_READABLE && socket->is_reading;
+    if (socket->is_dialing) {
+        live_read_clock(socket->live);
+        end_dialing(socket, take_error(socket));
+    } else {
+        if (events & UV_WRITABLE && socket->backlog)
+            send_backlog(socket);
+        if (events & UV_READABLE && socket->is_reading)
+            receive(socket);
+    }
+    if (!is_wanted)
+        poll_for(socket, wanted_events(socket));
+}
+
+static struct socket *socket_new(struct live *live, int descriptor, struct task *owner,
                                  void (*on_data)(struct task *, struct slice))
 {
     struct socket *socket = NEW(struct socket);
     socket->live = live;
     socket->owner = owner;
     socket->on_data = on_data;
-    uv_tcp_init(&live->loop, &socket->tcp);
-    uv_tcp_nodelay(&socket->tcp, 1);
+    socket->descriptor = descriptor;
+    if (descriptor < 0)
+        return socket;
+    int on = 1, result = uv_poll_init(&live->loop, &socket->poll, descriptor);
+    INVARIANT(result == 0);
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     return socket;
 }
 
 struct socket *socket_adopt(struct live *live, int descriptor, struct task *owner,
                             void (*on_data)(struct task *, struct slice))
 {
-    struct socket *socket = socket_new(live, owner, on_data);
-    int result = uv_tcp_open(&socket->tcp, descriptor);
-    INVARIANT(result == 0);
-    uv_tcp_nodelay(&socket->tcp, 1);
+    struct socket *socket = socket_new(live, descriptor, owner, on_data);
     socket_set_reading(socket, true);
     return socket;
 }
 
-static void end_connecting(struct socket *socket, int status)
+/* Returns an errno, or 0 if the dial is under way. */
+static int dial(struct socket *socket, const struct address *address)
 {
-    socket->is_connecting = false;
-    task_schedule(socket->owner);
-    if (status == 0) {
-        socket_set_reading(socket, true);
-        socket->is_connecting = socket->tls != NULL;
-        if (socket->tls && !socket->has_ended)
-            tls_receive(socket->tls, NO_SLICE);
-        return;
-    }
-    live_check_resources(socket->live, -status);
-    socket_end_reading(socket, -status);
-}
-
-static void on_connect(uv_connect_t *request, int status)
-{
-    struct socket *socket = CONTAINER_OF(request, struct socket, connect);
-    if (!socket->owner || !socket->is_connecting)
-        return;
-    live_read_clock(socket->live);
-    end_connecting(socket, status);
+    if (live_is_reserved(socket->live, socket->descriptor))
+        return EMFILE;
+    struct sockaddr_storage system;
+    socklen_t length = address_to_system(address, &system);
+    /* On a machine without IPv6, EADDRNOTAVAIL means "no such network", not "no free port". */
+    if (connect(socket->descriptor, (struct sockaddr *)&system, length) != 0 &&
+        errno != EINPROGRESS)
+        return errno == EADDRNOTAVAIL && address->is_v6 ? ENETUNREACH : errno;
+    /* A dial to a closed local port can be given that very port, and connect to itself. */
+    struct address local = socket_local_address(socket);
+    return memcmp(&local, address, sizeof(local)) == 0 ? ECONNREFUSED : 0;
 }
 
 struct socket *socket_connect(struct live *live, const struct address *address, struct task *owner,
                               void (*on_data)(struct task *, struct slice))
 {
-    struct socket *socket = socket_new(live, owner, on_data);
-    struct sockaddr_storage system;
-    address_to_system(address, &system);
-    socket->is_connecting = true;
-    int status =
-        uv_tcp_connect(&socket->connect, &socket->tcp, (struct sockaddr *)&system, on_connect);
-    if (status == 0 && live_is_reserved(live, descriptor_of(socket)))
-        status = UV_EMFILE;
-    /* On a machine without IPv6 this means "no such network", not "no free port". */
-    if (status == UV_EADDRNOTAVAIL && address->is_v6)
-        status = UV_ENETUNREACH;
-    /* A dial to a closed local port can be given that very port, and connect to itself. */
-    struct address local = status == 0 ? socket_local_address(socket) : (struct address){0};
-    if (status == 0 && memcmp(&local, address, sizeof(local)) == 0)
-        socket_end_reading(socket, ECONNREFUSED);
-    if (status != 0)
-        end_connecting(socket, status);
+    int descriptor = unbound_socket(address, SOCK_STREAM), error = errno;
+    struct socket *socket = socket_new(live, descriptor, owner, on_data);
+    if (descriptor >= 0)
+        error = dial(socket, address);
+    socket->is_dialing = socket->is_connecting = true;
+    if (error)
+        end_dialing(socket, error);
+    poll_for_more(socket);
     return socket;
 }
 
@@ -191,46 +264,16 @@ struct failure socket_connect_failure(const struct socket *socket)
     };
 }
 
-static void send_fin_if_due(struct socket *socket)
-{
-    if (socket->is_shutting && !socket_is_backed_up(socket))
-        shutdown(descriptor_of(socket), SHUT_WR);
-}
-
-static void on_written(uv_write_t *request, int status)
-{
-    struct socket *socket = socket_of(request->handle);
-    free(CONTAINER_OF(request, struct queued_write, request));
-    if (!socket->owner)
-        return;
-    if (status < 0 && !socket->write_error)
-        socket->write_error = -status;
-    send_fin_if_due(socket);
-    task_schedule(socket->owner);
-}
-
-static int write_or_queue(struct socket *socket, struct slice bytes)
-{
-    uv_buf_t buffer = uv_buf_init((char *)bytes.data, (unsigned)bytes.length);
-    int written = uv_try_write(stream_of(socket), &buffer, 1);
-    if (written < 0 && written != UV_EAGAIN)
-        return written;
-    bytes = slice_skip(bytes, (size_t)GREATER(written, 0));
-    if (!bytes.length)
-        return 0;
-    struct queued_write *queued = xmalloc(sizeof(*queued) + bytes.length);
-    memcpy(queued->data, bytes.data, bytes.length);
-    buffer = uv_buf_init(queued->data, (unsigned)bytes.length);
-    int status = uv_write(&queued->request, stream_of(socket), &buffer, 1, on_written);
-    if (status < 0)
-        free(queued);
-    return status;
-}
-
 void socket_write_wire(struct socket *socket, struct slice bytes)
 {
-    if (!socket->write_error)
-        socket->write_error = -write_or_queue(socket, bytes);
+    if (!socket->write_error && !socket->backlog)
+        bytes = send_some(socket, bytes);
+    if (socket->write_error || !bytes.length)
+        return;
+    if (!socket->backlog)
+        socket->backlog = NEW(struct backlog);
+    buffer_append(&socket->backlog->bytes, bytes);
+    poll_for_more(socket);
 }
 
 void socket_write(struct socket *socket, struct slice bytes)
@@ -250,15 +293,10 @@ void socket_flush(struct socket *socket)
         buffer_deinit(output);
 }
 
-bool socket_is_backed_up(const struct socket *socket)
-{
-    return !socket->write_error && socket->tcp.write_queue_size > 0;
-}
-
 bool socket_has_sent_all(const struct socket *socket)
 {
     int unsent = 0;
-    ioctl(descriptor_of(socket), SIOCOUTQNSD, &unsent);
+    ioctl(socket->descriptor, SIOCOUTQNSD, &unsent);
     return !socket_is_backed_up(socket) && unsent == 0;
 }
 
@@ -281,23 +319,28 @@ void socket_shut_down(struct socket *socket)
 
 struct address socket_local_address(const struct socket *socket)
 {
-    return local_address(descriptor_of(socket));
+    return local_address(socket->descriptor);
 }
 
 static void on_closed(uv_handle_t *handle)
 {
-    free(socket_of(handle));
+    free(CONTAINER_OF(handle, struct socket, poll));
 }
 
 void socket_close(struct socket *socket, bool reset)
 {
     struct linger at_once = {.l_onoff = 1};
     if (reset)
-        setsockopt(descriptor_of(socket), SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+        setsockopt(socket->descriptor, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
     else if (socket->tls)
         tls_say_goodbye(socket->tls);
     if (socket->tls)
         tls_free(socket->tls);
-    socket->owner = NULL;
-    uv_close((uv_handle_t *)&socket->tcp, on_closed);
+    drop_backlog(socket);
+    if (socket->descriptor < 0) {
+        free(socket);
+        return;
+    }
+    uv_close((uv_handle_t *)&socket->poll, on_closed);
+    close(socket->descriptor);
 }

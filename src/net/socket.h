@@ -1,20 +1,25 @@
 /* One TCP connection. Bytes that arrive go straight to `on_data`; every other change sets a field
- * and schedules the owner. */
+ * and schedules the owner. libuv only says when it is ready: its own streams are half as large
+ * again, and their `read` and `write` cost more than `recv` and `send`. */
 #pragma once
 
 #include "net/loop.h"
 
 struct socket {
-    uv_tcp_t tcp;
-    uv_connect_t connect;
+    uv_poll_t poll; /* Unused if there is no descriptor. */
     struct live *live;
-    struct task *owner; /* NULL once closed. */
+    struct task *owner;
     /* The bytes are valid only during the call. It may pause the socket, but not close it. */
     void (*on_data)(struct task *owner, struct slice bytes);
 
     struct tls *tls;         /* NULL for a plain one. */
     const char *tls_problem; /* Why TLS failed, as static text; or NULL. */
 
+    struct backlog *backlog; /* What the kernel has yet to take; or NULL. */
+    int descriptor;          /* -1 if none could be had. */
+    uint8_t polled_for;
+
+    bool is_dialing;
     bool is_connecting; /* The TLS handshake included. */
     bool is_shutting;   /* A FIN has been asked for. */
     bool is_reading;
@@ -38,6 +43,10 @@ struct failure socket_connect_failure(const struct socket *socket);
 
 void socket_set_reading(struct socket *socket, bool reading);
 
+/* For `on_data`: a blob of its bytes. A large read is handed over with no copy, after which `bytes`
+ * must not be used. */
+struct blob *socket_keep(struct socket *socket, struct slice bytes);
+
 /* Queues what the kernel will not take. */
 void socket_write(struct socket *socket, struct slice bytes);
 
@@ -45,7 +54,10 @@ void socket_write(struct socket *socket, struct slice bytes);
 void socket_flush(struct socket *socket);
 
 /* Whether bytes are queued here. The owner is scheduled when none are. */
-bool socket_is_backed_up(const struct socket *socket);
+static inline bool socket_is_backed_up(const struct socket *socket)
+{
+    return socket->backlog && !socket->write_error;
+}
 
 /* Whether every byte has left the kernel, and so is ahead of a reset, which discards the rest. It
  * does not wait for acknowledgement, which a peer may delay by 40 ms or more. */

@@ -51,7 +51,7 @@ static void on_data(struct task *task, struct slice bytes)
     /* A link is given its call, or closed, before the loop next reads. */
     INVARIANT(link->port);
     begin_answer(link);
-    port_send_data(link->port, blob_new(bytes));
+    port_send_data(link->port, socket_keep(link->socket, bytes));
     socket_set_reading(link->socket, port_has_room(link->port));
 }
 

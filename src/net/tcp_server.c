@@ -40,7 +40,7 @@ static void on_data(struct task *task, struct slice bytes)
     if (!server->port)
         return;
     server->answered_ns = NEVER;
-    port_send_data(server->port, blob_new(bytes));
+    port_send_data(server->port, socket_keep(server->socket, bytes));
     if (!port_has_room(server->port)) {
         socket_set_reading(server->socket, false);
         task_schedule(task);
