@@ -1,7 +1,7 @@
 /* How long to wait before a retry. */
 #pragma once
 
-#include "core/head.h"
+#include <stdint.h>
 
 enum jitter { JITTER_FULL, JITTER_EQUAL, JITTER_DECORRELATED, JITTER_NONE, JITTER_RESILIENCE4J };
 

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "base/table.h"
-#include "core/driver.h"
 #include "engine/guard.h"
 
 /* One member's word, and the count that comes back. */

@@ -1,7 +1,6 @@
 #include "engine/breaker_native.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/rolling.h"
 #include "base/units.h"

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/random.h"
 #include "engine/fallback.h"
 #include "engine/gather.h"
 #include "engine/packing.h"

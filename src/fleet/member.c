@@ -1,6 +1,5 @@
 #include "fleet/member.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
