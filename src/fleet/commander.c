@@ -54,7 +54,7 @@ static bool run(struct commander *commander)
     struct driver *driver = commander->driver;
     driver->run(driver);
     driver->runtime.stopping = false;
-    if (driver->interrupt && *driver->interrupt)
+    if (driver_should_stop(driver))
         error_set(commander->error, ERROR_ENVIRONMENT, "it was interrupted");
     return !error_is_set(commander->error);
 }
@@ -71,7 +71,7 @@ static bool ask(struct commander *commander,
 static void skip(struct commander *commander, struct slice id)
 {
     char *text = xformat("the malformed member " FLEET_PRESENCE "%.*s was skipped",
-                         SLICE_ARGS(slice_first(id, LESSER(id.length, 40))));
+                         SLICE_ARGS(slice_first(id, 40)));
     json_array_append_new(commander->warnings, result_text(slice_of(text)));
     commander->skipped_count++;
     free(text);

@@ -84,6 +84,12 @@ static void append_command(struct buffer *out, const struct slice *words, size_t
     redisFreeCommand(command);
 }
 
+static void hand_over(struct list *node, const redisReply *reply)
+{
+    struct redis_request *request = CONTAINER_OF(node, struct redis_request, node);
+    request->on_reply(request, reply);
+}
+
 static void disconnect(struct redis *redis)
 {
     if (redis->state == LOOKING_UP && !redis->lookup.is_done)
@@ -97,8 +103,7 @@ static void disconnect(struct redis *redis)
     redis->state = DOWN;
     buffer_deinit(&redis->output);
     for (struct list *node; (node = list_shift(&redis->requests));)
-        CONTAINER_OF(node, struct redis_request, node)
-            ->on_reply(CONTAINER_OF(node, struct redis_request, node), NULL);
+        hand_over(node, NULL);
 }
 
 static void go_down(struct redis *redis, const char *why)
@@ -149,8 +154,7 @@ static void take_reply(struct redis *redis, const redisReply *reply)
             redis->flaw = "it is a read-only replica";
     }
     redis->failures = redis->flaw ? redis->failures : 0;
-    CONTAINER_OF(node, struct redis_request, node)
-        ->on_reply(CONTAINER_OF(node, struct redis_request, node), reply);
+    hand_over(node, reply);
 }
 
 static void on_data(struct task *task, struct slice bytes)

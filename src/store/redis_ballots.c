@@ -1,9 +1,6 @@
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "store/redis_stores.h"
-
-extern const struct embedded_file store_scripts[];
 
 struct redis_box {
     struct ballot_box box;

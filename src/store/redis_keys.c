@@ -1,10 +1,7 @@
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "engine/packing.h"
 #include "store/redis_stores.h"
-
-extern const struct embedded_file store_scripts[];
 
 struct redis_keys {
     struct key_store store;

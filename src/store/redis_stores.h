@@ -2,9 +2,12 @@
  * atomic. docs/fleets.md has the format. */
 #pragma once
 
+#include "base/file.h"
 #include "engine/beacon.h"
 #include "engine/key_store.h"
 #include "store/redis.h"
+
+extern const struct embedded_file store_scripts[];
 
 /* The connection must outlive each, and have been flushed before it is freed. */
 struct key_store *redis_key_store_new(struct redis *redis);
