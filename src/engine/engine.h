@@ -1,6 +1,6 @@
 /* The resilience engine: the stages that a config asks for, in their order.
  *
- *     front -> receipts -> idempotency -> default -> queue -> alternate -> stale
+ *     front -> receipts -> idempotency -> receipts -> default -> queue -> alternate -> stale
  *           -> [breaker] -> retry -> [breaker] -> bulkhead -> attempt -> next
  *
  * The breaker stands outside the retries if it counts requests, and inside if it counts attempts.

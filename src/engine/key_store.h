@@ -45,7 +45,7 @@ struct key_store {
     void (*free)(struct key_store *store);
 };
 
-/* The most that the memory store's answers may take. */
+/* The most that a memory store may take: for its keys' answers, or for its queued writes. */
 #define MEMORY_STORE_LIMIT (256 * MIB)
 
 struct key_store *memory_key_store_new(void);

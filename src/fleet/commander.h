@@ -15,9 +15,11 @@ struct order {
 
 /* Runs the driver. Returns NULL after an error, which it is if no member is picked. Else:
  *
+ *   "verb"          the order's
  *   "members"       each with "name", "labels", "acknowledged", and its answer or its "error"
+ *   "skipped"       how many members were malformed
  *   "dependencies"  for a status, the figures of them all
- *   "warnings"      about data that was skipped
+ *   "warnings"      about data that was skipped, or an error once the order may have been out
  */
 json_t *fleet_order(struct driver *driver, const struct redis_url *url, const struct order *order,
                     struct error *error);

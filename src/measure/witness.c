@@ -191,7 +191,7 @@ static void on_attempt(struct task *task)
 static void witness_accept(struct stage *stage, struct port *port)
 {
     struct witness *witness = CONTAINER_OF(stage, struct witness, stage);
-    /* A call with no flight has come to a private listener from outside. */
+    /* A call with no record has come to a private listener from outside. */
     if (!witness->journal->is_observing || !port_record(port)) {
         stage_accept(witness->next, port);
         return;
