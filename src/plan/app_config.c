@@ -1,6 +1,5 @@
 #include "plan/app_config.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"

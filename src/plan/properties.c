@@ -80,18 +80,17 @@ char *property_relax(struct slice name)
     return out.data ? out.data : xstrdup("");
 }
 
-static bool fail_at(struct error *error, const char *file, int line, const char *name,
+static void fail_at(struct error *error, const char *file, int line, const char *name,
                     const char *format, va_list arguments) PRINTF_LIKE(5, 0);
 
-static bool fail_at(struct error *error, const char *file, int line, const char *name,
+static void fail_at(struct error *error, const char *file, int line, const char *name,
                     const char *format, va_list arguments)
 {
     char message[sizeof(error->message)];
     vsnprintf(message, sizeof(message), format, arguments);
     if (!error_is_set(error))
         error->line = line;
-    return error_set(error, ERROR_INPUT, "%s:%d: %s%s%s", file, line, name, *name ? ": " : "",
-                     message);
+    error_set(error, ERROR_INPUT, "%s:%d: %s%s%s", file, line, name, *name ? ": " : "", message);
 }
 
 bool property_fail(const struct property *property, struct error *error, const char *format, ...)

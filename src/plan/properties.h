@@ -70,5 +70,5 @@ bool properties_add(const struct properties_source *source, struct slice name, s
                     int line);
 bool properties_fail_at(const struct properties_source *source, int line, const char *format, ...)
     PRINTF_LIKE(3, 4);
-bool properties_read_yaml(const struct properties_source *source);
-bool properties_read_java(const struct properties_source *source);
+void properties_read_yaml(const struct properties_source *source);
+void properties_read_java(const struct properties_source *source);

@@ -91,7 +91,7 @@ static void read_entry(const struct properties_source *source, struct reader *re
     buffer_deinit(&whole);
 }
 
-bool properties_read_java(const struct properties_source *source)
+void properties_read_java(const struct properties_source *source)
 {
     struct reader reader = {.rest = source->text};
     source->properties->documents++;
@@ -104,5 +104,4 @@ bool properties_read_java(const struct properties_source *source)
         else if (text.length && !is_comment)
             read_entry(source, &reader, text);
     }
-    return !error_is_set(source->error);
 }

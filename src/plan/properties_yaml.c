@@ -1,6 +1,5 @@
 /* YAML, flattened as Spring does it: with anchors, merge keys and several documents. */
 #include <ctype.h>
-#include <stdlib.h>
 #include <yaml.h>
 
 #include "base/buffer.h"
@@ -265,7 +264,7 @@ static bool read_document(const struct properties_source *source, yaml_parser_t 
     return has_root && !error_is_set(source->error);
 }
 
-bool properties_read_yaml(const struct properties_source *source)
+void properties_read_yaml(const struct properties_source *source)
 {
     struct buffer text = tame_build_tokens(source->text);
     if (check_limits(source, &text)) {
@@ -277,5 +276,4 @@ bool properties_read_yaml(const struct properties_source *source)
         yaml_parser_delete(&parser);
     }
     buffer_deinit(&text);
-    return !error_is_set(source->error);
 }

@@ -1,6 +1,5 @@
 #include "plan/result_timeline.h"
 
-#include "plan/fields.h"
 #include "plan/result.h"
 
 #define SPELL_LIMIT 1000

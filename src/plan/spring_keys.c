@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/suggest.h"
-#include "base/units.h"
 #include "plan/setting.h"
 
 const char *const spring_module_names[] = {"circuitbreaker", "retry", "timelimiter", "bulkhead",

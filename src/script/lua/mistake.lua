@@ -88,7 +88,7 @@ end
 ---@param name string
 ---@param limit integer
 ---@param ... any The arguments that `name` was given.
-function mistake.need_at_most(name, limit, ...)
+local function need_at_most(name, limit, ...)
   if next({ select(limit + 1, ...) }) then
     local most = limit == 0 and "no arguments" or ("at most %d argument%s"):format(limit, limit == 1 and "" or "s")
     mistake.raise("%s takes %s, and was given %d", name, most, select("#", ...))
@@ -103,7 +103,7 @@ function mistake.limit_arguments(functions, limits, are_methods)
   for name, limit in pairs(limits) do
     local body = functions[name]
     functions[name] = function(...)
-      mistake.need_at_most(name, limit, select(are_methods and 2 or 1, ...))
+      need_at_most(name, limit, select(are_methods and 2 or 1, ...))
       return body(...)
     end
   end
