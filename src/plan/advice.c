@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "plan/fields.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 /* From here on, a timeout is as good as none. */
 #define ENDLESS_NS (10 * MINUTE)

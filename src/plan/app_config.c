@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 /* A string or a number, with `port` in place of each placeholder unless it is 0. Free it. */
 static char *read_word(struct setting setting, uint16_t port)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 void chronicle_init(struct chronicle *chronicle, struct chronicle_listener listener)
 {

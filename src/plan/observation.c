@@ -1,6 +1,6 @@
 #include "plan/observation.h"
 
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 static json_t *count_if(bool is_shown, uint64_t count)
 {

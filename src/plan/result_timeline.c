@@ -1,6 +1,6 @@
 #include "plan/result_timeline.h"
 
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 #define SPELL_LIMIT 1000
 

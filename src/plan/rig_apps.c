@@ -2,7 +2,7 @@
 
 #include "plan/app.h"
 #include "plan/readiness.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 static bool add_service(struct rig *rig, struct app *app, struct error *error)
 {

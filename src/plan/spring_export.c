@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 #include "plan/spring_keys.h"
 
 static json_t *export_duration(int64_t time_ns)

@@ -2,8 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "base/suggest.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 #include "plan/spring_import.h"
 
 #define NEWEST_VERSION LIBRARY_VERSION(2, 4, 0)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "plan/engine_config.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 #define CHAIN_LIMIT 32
 

@@ -1,7 +1,7 @@
 /* The user's own programs, and what the wire shows of them. */
 #include "plan/app.h"
 #include "plan/observation.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 #include "plan/rig_apps.h"
 #include "script/fiber.h"
 #include "script/natives.h"

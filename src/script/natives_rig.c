@@ -5,7 +5,7 @@
 #include "plan/dependency_faults.h"
 #include "plan/fault_config.h"
 #include "plan/message_config.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 #include "script/fiber.h"
 #include "script/natives.h"
 #include "script/value.h"

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/suggest.h"
-#include "plan/result.h"
+#include "plan/result_value.h"
 #include "script/natives.h"
 #include "script/value.h"
 

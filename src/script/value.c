@@ -1,6 +1,6 @@
 #include "script/value.h"
 
-#include "plan/result.h"
+#include "plan/result_value.h"
 
 struct slice value_slice(lua_State *lua, int index)
 {
