@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "core/redis_url.h"
 #include "plan/profile_config.h"
+#include "plan/store_config.h"
 
 #define CALL_LIMIT 10000000
 
@@ -104,16 +104,6 @@ static struct native_breaker_config read_native(const struct setting *table)
                      duration_text(config.open_for_ns).text);
     config.probes = (uint32_t)setting_integer(setting_at(table, "probes"), 3, 1, CALL_LIMIT);
     return config;
-}
-
-const char *read_redis(struct setting store)
-{
-    struct error problem = {0};
-    if (!json_is_string(store.json) || !redis_url_is_meant(setting_bytes(store)))
-        return NULL;
-    if (!redis_url_parse(setting_bytes(store), &(struct redis_url){0}, &problem))
-        setting_fail(store, "%s", problem.message);
-    return json_string_value(store.json);
 }
 
 static struct signal_config read_signal(struct setting table)

@@ -11,6 +11,3 @@ struct result_set read_result_set(struct setting list, struct result_set otherwi
 
 /* 5xx, 408, 429 and every failure of the network. */
 struct result_set usual_failures(void);
-
-/* The URL, if that is what the setting is meant to be; or else NULL. */
-const char *read_redis(struct setting store);

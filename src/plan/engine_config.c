@@ -4,6 +4,7 @@
 #include "plan/fallback_config.h"
 #include "plan/message_config.h"
 #include "plan/profile_config.h"
+#include "plan/store_config.h"
 
 static struct timeout_config read_timeout(struct setting table)
 {

@@ -3,34 +3,13 @@
 #include "plan/breaker_config.h"
 #include "plan/dependency_config.h"
 #include "plan/message_config.h"
+#include "plan/store_config.h"
 
 #define ENTRY_LIMIT 100000000
 
 static bool is_on(struct setting setting)
 {
     return setting.json && !json_is_false(setting.json);
-}
-
-const char *read_store(struct setting store, const char *choices)
-{
-    struct slice text = slice_of(setting_text(store)), path = slice_trim(text);
-    if (!text.data || slice_matches(path, SLICE("memory")))
-        return NULL;
-    if (!slice_starts_with(path, SLICE("sqlite:")) || path.length == strlen("sqlite:")) {
-        setting_expected(store, choices);
-        return NULL;
-    }
-    path = slice_trim(slice_skip(path, strlen("sqlite:")));
-    if (slice_starts_with(path, SLICE("//")))
-        setting_fail(store,
-                     "slashes after the colon are ambiguous; write \"sqlite:relative.db\" or "
-                     "\"sqlite:/absolute.db\"");
-    else if (slice_is(path, ":memory:"))
-        setting_fail(store, "write \"memory\" for a store with no file");
-    else if (path.data[0] == '~')
-        setting_fail(store,
-                     "~ is not expanded here; write \"sqlite:\" .. env(\"HOME\") .. \"/name.db\"");
-    return path.data;
 }
 
 /* The credentials' headers always tell users apart; `scope` can only add to them. */
