@@ -6,11 +6,8 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
-#include "base/suggest.h"
 #include "base/timestamp.h"
 #include "plan/setting.h"
-
-#define FIELDS_SUGGESTED 100
 
 static void add_call(struct call_log *log, struct logged_call call, struct error *error)
 {
@@ -62,7 +59,7 @@ static void read_trace(struct call_log *log, json_t *trace, struct error *error)
 static struct setting field_of(const struct setting *line, const char *name, const char *flag)
 {
     struct setting field = setting_at(line, name);
-    json_t *json = json_object_get(line->json, name), *value;
+    json_t *json = json_object_get(line->json, name);
     if (!json) {
         json = line->json;
         for (struct slice rest = slice_of(name); json && rest.data;) {
@@ -71,14 +68,9 @@ static struct setting field_of(const struct setting *line, const char *name, con
         }
     }
     field.json = json;
-    const char *names[FIELDS_SUGGESTED + 1] = {0}, *key;
-    size_t count = 0;
-    json_object_foreach (json ? NULL : line->json, key, value)
-        if (count < FIELDS_SUGGESTED)
-            names[count++] = key;
     if (!json)
         setting_fail(field, "there is no such field, so name it with %s; %s", flag,
-                     suggest(slice_of(name), names).text);
+                     suggest_key(slice_of(name), line->json).text);
     return field;
 }
 

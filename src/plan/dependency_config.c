@@ -93,7 +93,7 @@ bool dependency_config_read(json_t *json, const char *origin, const char *url,
     read_upstream(setting_at(&options, "upstream"), config);
 
     struct setting mock = setting_at(&options, "mock");
-    config->has_mock = mock.json && !json_is_false(mock.json);
+    config->has_mock = setting_is_on(mock);
     config->mock = read_mock(mock);
     if (config->has_mock && config->layer)
         setting_fail(mock, "it would never be used, since the upstream is another dependency");
@@ -112,7 +112,7 @@ bool dependency_config_read(json_t *json, const char *origin, const char *url,
     struct setting resilience = setting_at(&options, "resilience");
     if (setting_at(&resilience, "import").json)
         resilience.json = resilience_import(resilience, origin, &config->imported);
-    for (const char *const *key = NAMES("instance", "profile", "library_version"); *key; key++)
+    for (const char *const *key = NAMES(IMPORT_OPTION_KEYS); *key; key++)
         if (setting_at(&resilience, *key).json)
             setting_fail(setting_at(&resilience, *key),
                          "it goes with import = \"application.yml\"");

@@ -110,16 +110,15 @@ static struct idempotency_config read_idempotency(struct setting table)
     config.keeps_body = !setting_choice(setting_at(&table, "keep"), NAMES("response", "status"), 0);
     config.max_keys =
         (uint64_t)setting_integer(setting_at(&table, "max_keys"), 1000000, 1, 1000000000);
-    config.scope = read_header_names(setting_at(&table, "scope"),
-                                     NAMES("Authorization", "Cookie", "X-Api-Key"));
+    config.scope = read_header_names(setting_at(&table, "scope"), NAMES(CREDENTIAL_HEADERS));
     return config;
 }
 
 bool engine_config_read(struct setting resilience, struct engine_config *config)
 {
-    bool enabled = setting_part(resilience, NAMES("timeout", "retry", "breaker", "bulkhead",
-                                                  "idempotency", "fallback", "import", "instance",
-                                                  "profile", "library_version"));
+    bool enabled =
+        setting_part(resilience, NAMES("timeout", "retry", "breaker", "bulkhead", "idempotency",
+                                       "fallback", "import", IMPORT_OPTION_KEYS));
     config->timeout = read_timeout(setting_at(&resilience, "timeout"));
     config->retry = read_retry(setting_at(&resilience, "retry"));
     config->breaker = read_breaker(setting_at(&resilience, "breaker"));

@@ -7,18 +7,13 @@
 
 #define ENTRY_LIMIT 100000000
 
-static bool is_on(struct setting setting)
-{
-    return setting.json && !json_is_false(setting.json);
-}
-
 /* The credentials' headers always tell users apart; `scope` can only add to them. */
 static struct head *read_users(struct setting scope)
 {
     struct head *given = read_header_names(scope, (const char *const[]){NULL});
     struct head_draft draft;
     draft_init(&draft, given);
-    for (const char *const *name = NAMES("Authorization", "Cookie", "X-Api-Key"); *name; name++)
+    for (const char *const *name = NAMES(CREDENTIAL_HEADERS); *name; name++)
         draft_add(&draft, slice_of(*name), SLICE(""));
     struct head *users = head_build(&draft);
     head_release(given);
@@ -28,7 +23,7 @@ static struct head *read_users(struct setting scope)
 static struct stale_config read_stale(struct setting stale)
 {
     struct stale_config config = {.fresh_ns = NEVER};
-    if (!is_on(stale))
+    if (!setting_is_on(stale))
         return config;
     struct setting max_age = stale, fresh = setting_at(&stale, "fresh");
     if (json_is_object(stale.json)) {
@@ -49,7 +44,7 @@ static struct stale_config read_stale(struct setting stale)
 static struct queue_config read_queue(struct setting queue, const struct engine_config *engine)
 {
     struct queue_config config = {
-        .enabled = is_on(queue),
+        .enabled = setting_is_on(queue),
         .keeps_body = engine->idempotency.keeps_body,
         .backoff = engine->retry.backoff,
         .scope = engine->idempotency.scope,
@@ -83,7 +78,7 @@ void read_fallback(struct setting table, struct engine_config *config)
     if (!json_is_false(table.json))
         setting_table(table, NAMES("stale", "alternate", "queue", "default", "on"));
     struct setting alternate = setting_at(&table, "alternate");
-    if (is_on(alternate) && !dependency_reference(alternate))
+    if (setting_is_on(alternate) && !dependency_reference(alternate))
         setting_expected(alternate, "what dependency(...) returned");
     config->fallback.alternate = dependency_reference(alternate);
     config->fallback.on = read_result_set(setting_at(&table, "on"), usual_failures());

@@ -5,6 +5,9 @@
 #include "plan/setting.h"
 #include "traffic/load.h"
 
+/* The headers that tell users apart. */
+#define CREDENTIAL_HEADERS "Authorization", "Cookie", "X-Api-Key"
+
 /* From the `headers` and `body` of `table`. `retry_after_ns` is -1 for no Retry-After. */
 struct whole read_answer(const struct setting *table, int status, struct slice default_body,
                          int64_t retry_after_ns);

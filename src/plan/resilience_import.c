@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "plan/engine_config.h"
 
 static char *locate(const char *path, const char *origin)
 {
@@ -39,8 +40,7 @@ static json_t *overrides_of(json_t *resilience, const json_t *imported)
         if (json_object_get(imported, name) &&
             (json_is_true(part) || (json_is_array(part) && !json_array_size(part))))
             json_object_del(overrides, name);
-    for (const char *const *key = NAMES("import", "instance", "profile", "library_version"); *key;
-         key++)
+    for (const char *const *key = NAMES("import", IMPORT_OPTION_KEYS); *key; key++)
         json_object_del(overrides, *key);
     return overrides;
 }

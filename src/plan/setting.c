@@ -6,9 +6,10 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
-#include "base/suggest.h"
 #include "base/units.h"
 #include "core/redis_url.h"
+
+#define SUGGESTION_LIMIT 100
 
 struct setting setting_root(json_t *json, struct error *error)
 {
@@ -113,6 +114,11 @@ bool setting_part(struct setting setting, const char *const *keys)
 {
     return json_is_boolean(setting.json) ? json_is_true(setting.json)
                                          : setting_table(setting, keys);
+}
+
+bool setting_is_on(struct setting setting)
+{
+    return setting.json && !json_is_false(setting.json);
 }
 
 size_t setting_list(struct setting setting)
@@ -268,4 +274,15 @@ json_t *setting_from_text(struct slice text)
         return value;
     json_decref(value);
     return json_stringn_nocheck(text.data ? text.data : "", text.length);
+}
+
+struct suggestion suggest_key(struct slice name, json_t *object)
+{
+    const char *names[SUGGESTION_LIMIT + 1] = {0}, *key;
+    size_t count = 0;
+    json_t *value;
+    json_object_foreach (object, key, value)
+        if (count < SUGGESTION_LIMIT)
+            names[count++] = key;
+    return suggest(name, names);
 }

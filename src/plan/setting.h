@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "base/slice.h"
+#include "base/suggest.h"
 
 /* A list of names, as an argument. */
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -38,6 +39,8 @@ bool setting_require(struct setting setting, const char *example);
 bool setting_table(struct setting setting, const char *const *keys);
 /* The same for an optional part, which may also be `true` for its defaults or `false` for off. */
 bool setting_part(struct setting setting, const char *const *keys);
+/* Whether it is there, and is not `false`. */
+bool setting_is_on(struct setting setting);
 /* The length of a list. */
 size_t setting_list(struct setting setting);
 
@@ -60,3 +63,6 @@ struct delay setting_delay(struct setting setting, int64_t otherwise_ns);
 
 /* What text from a command line stands for: a number or boolean if it reads as one. */
 json_t *setting_from_text(struct slice text);
+
+/* As `suggest`, among the first keys of a JSON object. */
+struct suggestion suggest_key(struct slice name, json_t *object);

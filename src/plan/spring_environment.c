@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/suggest.h"
 #include "base/units.h"
 #include "plan/setting.h"
 
@@ -348,12 +347,6 @@ static void note_unread_files(struct spring_environment *environment, const char
 static void need_known(const struct spring_environment *environment, struct slice names,
                        json_t *known, struct error *error)
 {
-    const char *choices[PROFILE_LIMIT + 1] = {0}, *choice;
-    size_t count = 0;
-    json_t *value;
-    json_object_foreach (known, choice, value)
-        if (count < PROFILE_LIMIT)
-            choices[count++] = choice;
     while (names.data) {
         struct slice name = slice_trim(slice_split(&names, ','));
         json_t *members = json_object();
@@ -363,7 +356,7 @@ static void need_known(const struct spring_environment *environment, struct slic
             error_set(error, ERROR_INPUT,
                       "%s: no document, and no file beside it, is for the profile \"%.*s\"; %s",
                       json_string_value(json_array_get(environment->paths, 0)), SLICE_ARGS(name),
-                      suggest(name, choices).text);
+                      suggest_key(name, known).text);
         json_decref(members);
     }
 }

@@ -5,10 +5,10 @@
 #include "base/buffer.h"
 #include "base/suggest.h"
 #include "plan/result_value.h"
+#include "plan/setting.h"
 #include "plan/spring_import.h"
 
 #define NEWEST_VERSION LIBRARY_VERSION(2, 4, 0)
-#define SUGGESTION_LIMIT 100
 
 void spring_remark(struct property *property, const char *id, const char *format, ...)
 {
@@ -180,28 +180,25 @@ void spring_close(struct spring_file *file)
 
 const char *spring_choose(const struct spring_file *file, const char *wanted, struct error *error)
 {
-    const char *names[SUGGESTION_LIMIT + 1] = {0}, *name;
-    size_t count = 0;
-    json_t *value;
-    json_object_foreach (file->instances, name, value)
-        if (count < SUGGESTION_LIMIT)
-            names[count++] = name;
+    size_t count = json_object_size(file->instances);
+    void *first = json_object_iter(file->instances);
     bool has_only_default = json_is_false(json_object_get(file->instances, "default"));
     if (wanted && (has_only_default || json_object_get(file->instances, wanted) ||
                    json_object_get(file->blocks[MODULE_BREAKER][true], wanted)))
         return wanted;
     if (!wanted && count == 1)
-        return names[0];
+        return json_object_iter_key(first);
     if (!count)
         error_set(error, ERROR_INPUT,
                   "%s has no resilience4j instance and no configs.default in its active profiles",
                   file->path);
     else if (wanted)
         error_set(error, ERROR_INPUT, "%s has no instance \"%s\"; %s", file->path, wanted,
-                  suggest(slice_of(wanted), names).text);
+                  suggest_key(slice_of(wanted), file->instances).text);
     else
         error_set(error, ERROR_INPUT, "%s has %zu instances, so name one: %s, %s%s", file->path,
-                  json_object_size(file->instances), names[0], names[1],
+                  count, json_object_iter_key(first),
+                  json_object_iter_key(json_object_iter_next(file->instances, first)),
                   count > 2 ? " and so on" : "");
     return NULL;
 }

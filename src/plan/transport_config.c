@@ -29,7 +29,7 @@ static void refuse_keys(const struct setting *table, const char *const *keys, co
 {
     for (; *keys; keys++) {
         struct setting setting = setting_at(table, *keys);
-        if (setting.json && !json_is_false(setting.json))
+        if (setting_is_on(setting))
             setting_fail(setting, "on tcp:// %s", why);
     }
 }
