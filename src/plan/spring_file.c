@@ -31,6 +31,14 @@ json_t *spring_place(const struct property *property)
                      property->line, "field", result_text(slice_of(property->name)));
 }
 
+json_t *spring_remark_json(const struct property *property, const char *id, const char *message)
+{
+    json_t *remark = spring_place(property);
+    json_object_update_new(
+        remark, json_pack("{ss so}", "id", id, "message", result_text(slice_of(message))));
+    return remark;
+}
+
 static int read_version(const char *text, struct error *error)
 {
     if (!text)
@@ -206,10 +214,8 @@ const char *spring_choose(const struct spring_file *file, const char *wanted, st
 /* Takes over `message`. */
 static json_t *remark_on_file(const struct spring_file *file, const char *id, char *message)
 {
-    json_t *remark =
-        spring_place(&(struct property){.file = file->path, .line = 1, .name = "resilience4j"});
-    json_object_update_new(
-        remark, json_pack("{ss so}", "id", id, "message", result_text(slice_of(message))));
+    struct property top = {.file = file->path, .line = 1, .name = "resilience4j"};
+    json_t *remark = spring_remark_json(&top, id, message);
     free(message);
     return remark;
 }
@@ -254,11 +260,8 @@ json_t *spring_unused(const struct spring_file *file, bool is_complete)
                               : property->fate == PROPERTY_OVERRIDDEN
                                   ? "every instance that inherits it sets it again"
                                   : "no instance in this file inherits this template";
-        json_t *remark = spring_place(property);
-        json_object_set_new(remark, "id",
-                            json_string(has_remark ? property->remark_id : "unused-key"));
-        json_object_set_new(remark, "message", result_text(slice_of(message)));
-        json_array_append_new(remarks, remark);
+        const char *id = has_remark ? property->remark_id : "unused-key";
+        json_array_append_new(remarks, spring_remark_json(property, id, message));
     }
     return remarks;
 }

@@ -106,14 +106,12 @@ static json_t *read_block(const struct importer *importer, const json_t *block)
 static void remark_on_lost_default(const struct importer *importer, const char *template,
                                    struct property *at)
 {
-    json_t *remark = spring_place(at);
     char *message = xformat(
         "configs.%s does not inherit configs.default, as it did up to resilience4j 2.2; add "
         "baseConfig: default to it if it should",
         template);
-    json_object_update_new(remark, json_pack("{ss so}", "id", "template-skips-default", "message",
-                                             result_text(slice_of(message))));
-    json_array_append_new(importer->instance->remarks, remark);
+    json_array_append_new(importer->instance->remarks,
+                          spring_remark_json(at, "template-skips-default", message));
     free(message);
 }
 

@@ -56,3 +56,6 @@ void spring_remark(struct property *property, const char *id, const char *format
 
 /* The file, line and field of a property. */
 json_t *spring_place(const struct property *property);
+
+/* A remark as the lists hold it: that place, with an id and a message. */
+json_t *spring_remark_json(const struct property *property, const char *id, const char *message);
