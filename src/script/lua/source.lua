@@ -92,6 +92,12 @@ function source.split(message)
   return (message:gsub("^squall:[%w_]+%.lua:%d+: ", ""))
 end
 
+---@param place Place
+---@return SourceFile?
+local function file_at(place)
+  return place.file and files["@" .. place.file]
+end
+
 ---@param file SourceFile
 ---@return string[]
 local function lines_of(file)
@@ -108,7 +114,7 @@ end
 ---@param place Place
 ---@return string?
 function source.text(place)
-  local file = place.file and files["@" .. place.file]
+  local file = file_at(place)
   local line = file and lines_of(file)[place.line]
   return line and (line:match("%S.*%S") or line:match("%S"))
 end
@@ -117,7 +123,7 @@ end
 ---@param place Place
 ---@return string
 function source.statement(place)
-  local file, text = place.file and files["@" .. place.file], ""
+  local file, text = file_at(place), ""
   if not file then
     return text
   end
@@ -152,7 +158,7 @@ end
 ---@param name any
 ---@return string[]
 function source.names_near(place, globals, name)
-  local file, names = place.file and files["@" .. place.file], {}
+  local file, names = file_at(place), {}
   for list in (file and file.text or ""):gsub("local%s+function", "local"):gmatch("local%s+([%w_, ]+)") do
     for each in list:gmatch("[%w_]+") do
       names[#names + 1] = each ~= name and each or nil
@@ -183,7 +189,7 @@ end
 ---@param field string A path such as "resilience.retry.on[2]".
 ---@return integer?
 function source.line_of_field(call, field)
-  local file = call.file and files["@" .. call.file]
+  local file = file_at(call)
   if not file then
     return call.line
   end
