@@ -1,7 +1,7 @@
 /* One dependency at work: its stages, joined in their order.
  *
- *     callers -> meter ==> listener -> meter -> engine ==> witness -> faults -> forward ==>
- * upstream
+ *     callers -> meter ==> listener -> meter -> engine ==> witness -> faults
+ *         -> forward ==> upstream
  *
  * Each ==> is a connection through the driver. Without an engine the listener leads to the faults.
  * Squall's own callers are measured before the first hop, so that time spent connecting counts. */

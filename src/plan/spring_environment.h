@@ -8,10 +8,9 @@
 
 struct spring_environment {
     struct properties all;
-    struct table active; /* By relaxed name. */
-    json_t *paths;       /* Of the files that were read. */
-    json_t *
-        unread; /* The other files that Spring would read with these, and that name resilience4j. */
+    struct table active;   /* By relaxed name. */
+    json_t *paths;         /* Of the files that were read. */
+    json_t *unread;        /* Others that Spring would read too, and that name resilience4j. */
     json_t *idle_profiles; /* Those that have a document or a file and are not active, as keys. */
 };
 

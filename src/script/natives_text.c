@@ -1,4 +1,5 @@
-/* Units, suggestions, JSON and files: the C code that the library shares with the rest. */
+/* Units, suggestions, JSON and files, which the library shares with the C code; printing; and
+ * call frames. */
 #include <stdlib.h>
 
 #include "base/file.h"

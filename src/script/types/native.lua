@@ -16,7 +16,7 @@
 ---@field halt fun() Ends the scenario, and never returns.
 ---
 ---@field declare fun(name: string, options: any): lightuserdata?, Problem?
----@field describe fun(dependency: lightuserdata): table Its address, port, host and has_breaker.
+---@field describe fun(dependency: lightuserdata): table Its scheme, address, port, host, has_breaker and, with TLS, ca_file.
 ---@field load fun(dependency: lightuserdata, options: any): lightuserdata?, Problem?
 ---@field set_rate fun(load: lightuserdata, rate: any): nil, Problem?
 ---@field stop_load fun(load: lightuserdata)
