@@ -201,7 +201,7 @@ static char *summary_of(const struct fault_row *row, json_t *options, json_t *wh
     struct buffer summary = {0};
     const char *first = row->options[0] ? row->options[0] : "", *key;
     json_t *value = json_object_get(options, first);
-    summarise(&summary, row->name, value ? value : json_true());
+    summarise(&summary, row->name, value && !json_is_null(value) ? value : json_true());
     json_object_foreach (options, key, value)
         if (strcmp(key, first) != 0)
             summarise(&summary, key, value);

@@ -77,6 +77,10 @@ class RouteTest(ApiTest):
                          {each["operationId"] for item in SPEC["paths"].values()
                           for key, each in item.items() if key != "parameters"})
 
+    def test_a_null_option_leaves_a_fault_its_spec(self):
+        reset = self.api("POST", FAULTS, {"fault": "reset", "options": {"at": None}}, 201).json
+        self.assertEqual(reset["spec"], "reset,duration=10m")
+
     def test_a_fault_expires(self):
         self.api("POST", FAULTS, {"spec": "status=503,duration=100ms"}, 201)
         wait_until(lambda: not self.api("GET", FAULTS).json["faults"], "the fault to end")
