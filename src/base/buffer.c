@@ -19,6 +19,15 @@ void buffer_append(struct buffer *buffer, struct slice bytes)
     buffer->length += bytes.length;
 }
 
+void buffer_append_decimal(struct buffer *buffer, uint64_t number)
+{
+    char digits[20], *end = digits + sizeof(digits), *first = end;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    buffer_append(buffer, (struct slice){first, (size_t)(end - first)});
+}
+
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
     for (size_t room = 32;;) {

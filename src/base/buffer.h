@@ -13,6 +13,9 @@ struct buffer {
 void buffer_append(struct buffer *buffer, struct slice bytes);
 void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* For where `buffer_format` shows in a profile. */
+void buffer_append_decimal(struct buffer *buffer, uint64_t number);
+
 /* Appends `bytes` as valid UTF-8, with U+FFFD in place of each byte that is not. */
 void buffer_append_utf8(struct buffer *buffer, struct slice bytes);
 

@@ -9,8 +9,8 @@
 
 #include "base/memory.h"
 
-#define SPARE_STEP 32
-#define SPARE_SIZES 16
+#define SPARE_STEP 16
+#define SPARE_SIZES 32
 #ifdef __SANITIZE_ADDRESS__
 #define SPARES_OF_A_SIZE 0
 #else
@@ -56,5 +56,5 @@ static inline void spare_give(void *block, size_t size)
     spares->count++;
 }
 
-/* A thread calls this before it ends. */
+/* Frees all that this thread has kept. It must, before it ends. */
 void spares_free(void);

@@ -30,27 +30,28 @@ void message_release(struct message message)
         head_release(message.head);
 }
 
-static void port_init(struct port *port, struct call *call, struct port *peer, struct task *task)
+/* Enough for a short answer. A tunnel is kept for long, and mostly has nothing in it. */
+static uint32_t first_capacity(const struct head *request)
 {
-    port->call = call;
-    port->peer = peer;
-    port->task = task;
-    port->inbox = port->small_inbox;
-    port->first = port->count = 0;
-    port->capacity = COUNT_OF(port->small_inbox);
-    port->queued_bytes = 0;
-    port->is_closed = port->is_alone = port->has_ended = port->has_aborted = port->wants_room =
-        false;
+    return request && request->upgrade ? 2 : 4;
+}
+
+static size_t call_size(const struct head *request)
+{
+    return sizeof(struct call) + sizeof(struct message) * 2 * first_capacity(request);
 }
 
 struct port *call_new(struct head *request, struct record *record, struct task *task)
 {
-    struct call *call = SPARE_TAKE(struct call);
+    struct call *call = spare_take(call_size(request));
+    uint32_t capacity = first_capacity(request);
     call->watcher = NULL;
     call->request = head_retain(request);
     call->record = record_retain(record);
-    port_init(&call->caller, call, &call->callee, task);
-    port_init(&call->callee, call, &call->caller, NULL);
+    call->caller =
+        (struct port){call, &call->callee, task, call->first_inboxes, .capacity = capacity};
+    call->callee = (struct port){call, &call->caller, NULL, call->first_inboxes + capacity,
+                                 .capacity = capacity};
     return &call->caller;
 }
 
@@ -80,7 +81,7 @@ void port_bind(struct port *port, struct task *task)
 
 static void free_inbox(struct port *port)
 {
-    if (port->inbox != port->small_inbox)
+    if (port->has_grown)
         free(port->inbox);
 }
 
@@ -105,9 +106,10 @@ void port_close(struct port **handle)
                                     call->callee.has_ended && !call->callee.has_aborted);
         return;
     }
+    size_t size = call_size(call->request);
     head_release(call->request);
     record_release(call->record);
-    SPARE_GIVE(call);
+    spare_give(call, size);
 }
 
 static void grow_inbox(struct port *port)
@@ -119,6 +121,7 @@ static void grow_inbox(struct port *port)
     port->inbox = inbox;
     port->first = 0;
     port->capacity *= 2;
+    port->has_grown = true;
 }
 
 static inline void deliver(struct port *to, const struct message *message, size_t weight)

@@ -44,7 +44,7 @@ struct port {
     bool has_ended; /* It has sent END or ABORT. */
     bool has_aborted;
     bool wants_room;
-    struct message small_inbox[4];
+    bool has_grown; /* Its inbox has moved out of the call. */
 };
 
 /* Is told, once, when either side of a call closes. It may only note that, and schedule tasks. */
@@ -58,6 +58,7 @@ struct call {
     struct record *record;        /* NULL for a caller from outside, until it is metered. */
     struct port caller;
     struct port callee;
+    struct message first_inboxes[];
 };
 
 /* Something that answers calls. */

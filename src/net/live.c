@@ -11,6 +11,7 @@
 #include <malloc.h>
 #endif
 
+#include "base/spare.h"
 #include "net/alarm.h"
 #include "net/dns_server.h"
 #include "net/http_link.h"
@@ -28,6 +29,19 @@
 /* How soon an idle loop notices an interrupt. */
 #define LONGEST_SLEEP_NS (100 * MILLISECOND)
 
+/* Giving memory back can take milliseconds, so it waits until there has been no traffic for this.
+ */
+#define QUIET_NS SECOND
+
+static void give_memory_back(struct live *live)
+{
+    live->read_at_ns = NEVER;
+    spares_free();
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 static void before_poll(uv_prepare_t *handle)
 {
     struct live *live = CONTAINER_OF(handle, struct live, before_poll);
@@ -41,6 +55,9 @@ static void before_poll(uv_prepare_t *handle)
     }
     if (driver_should_stop(&live->driver))
         uv_stop(&live->loop);
+    if (runtime->now_ns - live->read_at_ns > QUIET_NS &&
+        runtime_next_deadline(runtime) - runtime->now_ns > LONGEST_SLEEP_NS / 4)
+        give_memory_back(live);
     int64_t wake_ns = LESSER(runtime_next_deadline(runtime), runtime->now_ns + LONGEST_SLEEP_NS);
     alarm_set(live->alarm, live->origin_ns + (uint64_t)wake_ns);
     live->lag_at_earlier_poll_ns = live->lag_at_poll_ns;
@@ -82,6 +99,8 @@ static void live_free(struct driver *driver)
     INVARIANT(!busy);
     live_tls_free(live);
     runtime_deinit(&driver->runtime);
+    head_release(live->raw_request);
+    head_release(live->raw_answer);
     blob_release(live->input);
     buffer_deinit(&live->output);
     free(live);
@@ -105,6 +124,13 @@ static void live_publish(struct driver *driver, const char *name, const struct a
 static void live_unpublish_all(struct driver *driver)
 {
     dns_server_clear(live_of(driver)->dns_server);
+}
+
+static struct head *bare_head(const struct head *model)
+{
+    struct head_draft draft;
+    draft_init(&draft, model);
+    return head_build(&draft);
 }
 
 struct driver *live_driver_new(const struct address *dns_address, struct error *error)
@@ -138,6 +164,9 @@ struct driver *live_driver_new(const struct address *dns_address, struct error *
     runtime_init(&driver->runtime, wall_clock_ns());
     signal_init(&driver->troubled);
     live->input = blob_new_blank(READ_BUFFER_SIZE);
+    live->read_at_ns = NEVER;
+    live->raw_request = bare_head(&(struct head){.method = SLICE("CONNECT"), .upgrade = true});
+    live->raw_answer = bare_head(&(struct head){.status = 101, .upgrade = true});
     list_init(&live->listeners);
     list_init(&live->tls_contexts);
     struct rlimit limit = {INT_MAX, INT_MAX};

@@ -27,6 +27,9 @@ struct live {
     /* Every connection reads and writes through these, so an idle one owns no buffer. */
     struct blob *input;
     struct buffer output;
+    int64_t read_at_ns; /* The latest read; NEVER once the memory of that traffic has gone back. */
+
+    struct head *raw_request, *raw_answer; /* Those of every raw connection. */
 };
 
 static inline struct live *live_of(struct driver *driver)

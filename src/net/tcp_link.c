@@ -37,11 +37,8 @@ static void fail(struct tcp_link *link, const char *reason)
 
 static void begin_answer(struct tcp_link *link)
 {
-    if (link->has_heard)
-        return;
-    struct head_draft draft;
-    draft_init(&draft, &(struct head){.status = 101, .upgrade = true});
-    port_send_head(link->port, head_build(&draft));
+    if (!link->has_heard)
+        port_send_head(link->port, head_retain(link->socket->live->raw_answer));
     link->has_heard = true;
 }
 

@@ -119,13 +119,8 @@ static void start(const struct arrival *arrival, struct list *connections)
     task_init(&server->task, &arrival->live->driver.runtime, on_wake);
     server->socket = socket_adopt(arrival->live, arrival->descriptor, &server->task, on_data);
     list_append(connections, &server->node);
-
-    struct head_draft draft;
-    draft_init(&draft, &(struct head){.method = SLICE("CONNECT"), .upgrade = true});
-    struct head *request = head_build(&draft);
-    server->port =
-        call_open(arrival->stage, request, server->hop ? server->hop->record : NULL, &server->task);
-    head_release(request);
+    server->port = call_open(arrival->stage, arrival->live->raw_request,
+                             server->hop ? server->hop->record : NULL, &server->task);
 }
 
 static void disconnect(struct list *node, enum disconnect how)

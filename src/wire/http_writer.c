@@ -1,7 +1,5 @@
 #include "wire/http_writer.h"
 
-#include <inttypes.h>
-
 static void write_fields(struct buffer *out, const struct head *head)
 {
     for (size_t i = 0; i < head->field_count; i++) {
@@ -16,10 +14,13 @@ static void write_framing(struct buffer *out, const struct head *head, enum http
 {
     if (head->upgrade)
         buffer_append(out, SLICE("Connection: Upgrade\r\n"));
-    if (body == HTTP_BODY_CHUNKED)
+    if (body == HTTP_BODY_CHUNKED) {
         buffer_append(out, SLICE("Transfer-Encoding: chunked\r\n"));
-    else if (head->length >= 0 && head->status != 204)
-        buffer_format(out, "Content-Length: %" PRId64 "\r\n", head->length);
+    } else if (head->length >= 0 && head->status != 204) {
+        buffer_append(out, SLICE("Content-Length: "));
+        buffer_append_decimal(out, (uint64_t)head->length);
+        buffer_append(out, SLICE("\r\n"));
+    }
     buffer_append(out, SLICE("\r\n"));
 }
 
@@ -40,7 +41,11 @@ void http_write_answer(struct buffer *out, const struct head *answer, const stru
 {
     if (head_is_interim(answer) && framing->is_http_1_0)
         return;
-    buffer_format(out, "HTTP/1.1 %d %.*s\r\n", answer->status, SLICE_ARGS(answer->reason));
+    buffer_append(out, SLICE("HTTP/1.1 "));
+    buffer_append_decimal(out, (uint64_t)answer->status);
+    buffer_append(out, SLICE(" "));
+    buffer_append(out, answer->reason);
+    buffer_append(out, SLICE("\r\n"));
     write_fields(out, answer);
     if (answer->status < 200) {
         write_framing(out, answer, HTTP_BODY_NONE);
