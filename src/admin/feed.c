@@ -4,6 +4,7 @@
 
 #include "admin/views.h"
 #include "plan/result.h"
+#include "plan/result_timeline.h"
 
 #define VIEWER_LIMIT 64
 #define FRAME_GAP_NS (100 * MILLISECOND)

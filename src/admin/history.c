@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "plan/result_timeline.h"
+
 struct trace {
     uint64_t first; /* The number of its first sample. */
     struct sample totals;

@@ -2,7 +2,6 @@
  * buckets as it grows, which a live screen must not. */
 #pragma once
 
-#include "plan/result_timeline.h"
 #include "plan/rig.h"
 
 #define HISTORY_SECONDS 900

@@ -278,7 +278,7 @@ static void read_shard(const struct flag_value *value)
     struct slice rest = slice_of(value->text);
     int64_t shard, shards;
     if (!slice_to_integer(slice_split(&rest, '/'), &shard) || !slice_to_integer(rest, &shards) ||
-        shards < 1 || shard < 0 || shard > shards) {
+        shards < 1 || shard > shards) {
         setting_expected(value->setting, "i/n, such as 2/8, with i from 1 to n or from 0 to n-1");
         return;
     }

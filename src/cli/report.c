@@ -1,4 +1,3 @@
-#include "base/file.h"
 #include "base/suggest.h"
 #include "cli/command.h"
 #include "cli/outputs.h"

@@ -1,7 +1,6 @@
 #include "cli/runner.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "cli/command.h"
 #include "cli/interrupt.h"

@@ -1,6 +1,5 @@
 /* The settings in an exported scenario: of its dependencies, faults and loads. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "plan/fault_config.h"
 #include "plan/fields.h"

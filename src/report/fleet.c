@@ -1,7 +1,5 @@
 #include "report/fleet.h"
 
-#include <stdlib.h>
-
 #include "plan/fields.h"
 #include "plan/setting.h"
 #include "report/text.h"

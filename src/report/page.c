@@ -1,6 +1,5 @@
 #include "report/page.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "plan/fields.h"

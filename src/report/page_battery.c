@@ -1,5 +1,4 @@
 /* Today's breaker settings beside the best that the battery found. */
-#include <stdlib.h>
 
 #include "plan/fields.h"
 #include "report/remarks.h"

@@ -1,7 +1,6 @@
 #include "report/progress.h"
 
 #include "plan/result.h"
-#include "report/text.h"
 
 #define FRAME_NS (200 * MILLISECOND)
 #define PIPE_LINE_NS (10 * SECOND)

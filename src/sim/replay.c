@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "core/answer.h"
-#include "core/relay.h"
 #include "plan/result.h"
 #include "plan/result_timeline.h"
 

@@ -14,6 +14,9 @@
  * order, are the same for any number of threads. */
 #define BLOCK_SIZE 4096
 
+/* The best setting must also pass this many fresh seeds for each one that chose it. */
+#define FRESH_SEEDS_PER_SEED 10
+
 #define FAILED_SEEDS_KEPT 20
 
 struct block {

@@ -7,9 +7,6 @@
 #define SWEEP_RUN_LIMIT 1000000
 #define SWEEP_SETTING_LIMIT 100000
 
-/* The best setting must also pass this many fresh seeds for each one that chose it. */
-#define FRESH_SEEDS_PER_SEED 10
-
 struct sweep {
     /* Set by the caller. The seed in `script` is the first, and its params are the fixed ones. */
     struct script_options script;

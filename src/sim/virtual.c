@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* What the wall clock reads when virtual time begins: 2026-01-01, 00:00 UTC. */
+#define VIRTUAL_EPOCH_NS (INT64_C(1767225600) * SECOND)
+
 #define FIRST_FREE_PORT 40000
 
 struct virtual_driver {

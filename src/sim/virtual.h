@@ -4,9 +4,6 @@
 
 #include "core/driver.h"
 
-/* What the wall clock reads when virtual time begins: 2026-01-01, 00:00 UTC. */
-#define VIRTUAL_EPOCH_NS (INT64_C(1767225600) * SECOND)
-
 struct driver *virtual_driver_new(void);
 
 /* Makes `run` give up, and return false, after that many more timers. */
