@@ -71,9 +71,7 @@ static void add_expectations(struct buffer *out, const json_t *scenario)
 {
     struct grid grid = {0};
     const json_t *item;
-    for (const char *const *title = NAMES("verdict", "expectation", "expected", "got"); *title;
-         title++)
-        grid_heading(&grid, *title, false);
+    grid_headings(&grid, NAMES("verdict", "expectation", "expected", "got"), 4);
     EACH_AT (item, scenario, "expectations") {
         if (grid_is_full(&grid, EXPECTATION_LIMIT,
                          json_array_size(json_object_get(scenario, "expectations"))))

@@ -34,9 +34,7 @@ static void write_table(const struct page *page, const json_t *result)
 {
     struct grid grid = {0};
     const json_t *finding;
-    for (const char *const *name = NAMES("verdict", "finding", "evidence", "what to change"); *name;
-         name++)
-        grid_heading(&grid, *name, false);
+    grid_headings(&grid, NAMES("verdict", "finding", "evidence", "what to change"), 4);
     EACH_AT (finding, result, "findings") {
         grid_cell(&grid, "%s", label_of(finding).text);
         for (const char *const *key = NAMES("id", "detail", "fix"); *key; key++)

@@ -1,20 +1,20 @@
 #include "report/status.h"
 
 #include "plan/fields.h"
+#include "plan/setting.h"
 
 static void add_dependencies(const struct page *page, const json_t *status)
 {
-    static const char *const titles[] = {"dependency", "url", "upstream",  "breaker", "last 10s",
-                                         "errors",     "p99", "in flight", NULL};
     struct grid grid = {0};
     const json_t *dependency;
-    grid_headings(&grid, titles, 4);
+    grid_headings(
+        &grid,
+        NAMES("dependency", "url", "upstream", "breaker", "last 10s", "errors", "p99", "in flight"),
+        4);
     EACH_AT (dependency, status, "dependencies") {
         const json_t *recent = json_object_get(dependency, "recent");
         double requests = number_at(recent, "requests");
-        for (const char *const *key =
-                 (const char *const[]){"name", "url", "upstream", "breaker", NULL};
-             *key; key++)
+        for (const char *const *key = NAMES("name", "url", "upstream", "breaker"); *key; key++)
             grid_cell(&grid, "%s", *text_at(dependency, *key) ? text_at(dependency, *key) : "-");
         grid_cell(&grid, "%.0f", requests);
         grid_cell(&grid, "%s",
@@ -27,11 +27,10 @@ static void add_dependencies(const struct page *page, const json_t *status)
 
 static void add_proxies(const struct page *page, json_t *proxies)
 {
-    static const char *const titles[] = {"Toxiproxy proxy", "listen", "upstream", "state", NULL};
     struct grid grid = {0};
     const char *name;
     json_t *proxy;
-    grid_headings(&grid, titles, 4);
+    grid_headings(&grid, NAMES("Toxiproxy proxy", "listen", "upstream", "state"), 4);
     json_object_foreach (proxies, name, proxy) {
         grid_cell(&grid, "%s", name);
         grid_cell(&grid, "%s", text_at(proxy, "listen"));
@@ -43,11 +42,10 @@ static void add_proxies(const struct page *page, json_t *proxies)
 
 static void add_faults(const struct page *page, const json_t *status)
 {
-    static const char *const titles[] = {"fault", "on", "hits", "ends in", NULL};
     struct grid grid = {0};
     const char *name;
     json_t *owner, *fault;
-    grid_headings(&grid, titles, 2);
+    grid_headings(&grid, NAMES("fault", "on", "hits", "ends in"), 2);
     EACH_AT (owner, status, "dependencies") {
         EACH_AT (fault, owner, "faults") {
             grid_cell(&grid, "%s", text_at(fault, "spec"));

@@ -56,7 +56,7 @@ static json_t *run_seed(const struct sweep *sweep, const json_t *setting, uint64
 static bool has_passed(const json_t *results)
 {
     for (size_t i = 0; i < json_array_size(results); i++)
-        if (!json_is_true(json_object_get(json_array_get(results, i), "passed")))
+        if (!flag_at(json_array_get(results, i), "passed"))
             return false;
     return true;
 }
@@ -135,7 +135,7 @@ static void add_run(json_t *setting, const json_t *results, uint64_t seed)
     json_array_foreach (results, i, result) {
         if (json_object_get(result, "error"))
             json_object_set(setting, "error", json_object_get(result, "error"));
-        else if (!json_is_true(json_object_get(result, "passed")))
+        else if (!flag_at(result, "passed"))
             increase(json_object_get(setting, "failures"),
                      json_string_value(json_object_get(result, "name")));
         json_object_foreach (json_object_get(result, "records"), name, value)
@@ -187,8 +187,7 @@ static json_t *run_settings(struct sweep *sweep, json_t *settings, json_t *done)
         for (size_t i = 0, run = block->first_run; i < count; i++, run++) {
             json_t *setting = json_array_get(settings, run / sweep->seeds),
                    *last = json_array_get(block->runs[i], json_array_size(sweep->scenarios) - 1);
-            if (last && !slice_is(slice_of(json_string_value(json_object_get(last, "verdict"))),
-                                  "interrupted")) {
+            if (last && !text_at_is(last, "verdict", "interrupted")) {
                 add_run(setting, block->runs[i], sweep->script.rig.seed + run % sweep->seeds);
                 if (number_at(setting, "seeds") == (double)sweep->seeds) {
                     complete(setting);

@@ -28,9 +28,8 @@ static struct entry *entries_of(const json_t *result, size_t *count)
     double *means = (double *)&entries[*count];
     for (size_t i = 0; i < *count; i++, means += width) {
         json_t *setting = json_array_get(settings, i);
-        entries[i] =
-            (struct entry){setting, json_number_value(json_object_get(setting, "pass_rate")),
-                           json_number_value(json_object_get(setting, "number")), means, width};
+        entries[i] = (struct entry){setting, number_at(setting, "pass_rate"),
+                                    number_at(setting, "number"), means, width};
         for (size_t j = 0; j < width; j++) {
             const json_t *figures = json_object_get(json_object_get(setting, "records"),
                                                     json_string_value(json_array_get(minimize, j)));
@@ -119,7 +118,7 @@ static bool need_recorded(const json_t *result, struct error *error)
                    minimize = setting_at(&tune, "minimize");
     json_array_foreach (json_object_get(result, "settings"), i, item) {
         json_object_update_missing(recorded, json_object_get(item, "records"));
-        has_pass |= json_number_value(json_object_get(item, "passes")) > 0;
+        has_pass |= number_at(item, "passes") > 0;
     }
     json_object_foreach (recorded, name, value)
         if (count < SUGGESTION_LIMIT)
@@ -164,7 +163,7 @@ json_t *sweep_merge(const json_t *shards, struct error *error)
             error_set(error, ERROR_INPUT,
                       "these results are of different sweeps: the file, what it imports or "
                       "requires, a flag or Squall's version differs");
-        if (json_is_true(json_object_get(shard, "interrupted")))
+        if (flag_at(shard, "interrupted"))
             error_set(error, ERROR_INPUT, "one of these sweeps was interrupted");
         json_array_extend(settings, json_object_get(shard, "settings"));
     }
