@@ -20,11 +20,17 @@ void checker_add(struct checker *checker, json_t *finding)
     json_decref(finding);
 }
 
+void checker_add_remark(struct checker *checker, const char *id, const char *verdict,
+                        const json_t *remark)
+{
+    json_t *finding = json_deep_copy(remark);
+    json_object_update_new(finding, json_pack("{ss ss}", "id", id, "verdict", verdict));
+    checker_add(checker, finding);
+}
+
 void checker_add_mistake(struct checker *checker, const char *id, const json_t *mistake)
 {
-    json_t *finding = json_deep_copy(mistake);
-    json_object_update_new(finding, json_pack("{ss ss}", "id", id, "verdict", "fail"));
-    checker_add(checker, finding);
+    checker_add_remark(checker, id, "fail", mistake);
     checker->status = EXIT_BAD_INPUT;
 }
 

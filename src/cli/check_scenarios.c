@@ -15,20 +15,12 @@
 /* A few seconds' work. */
 #define REHEARSAL_STEPS 3000000
 
-static void add_remark(struct checker *checker, const char *id, const char *verdict,
-                       const json_t *remark)
-{
-    json_t *finding = json_deep_copy(remark);
-    json_object_update_new(finding, json_pack("{ss ss}", "id", id, "verdict", verdict));
-    checker_add(checker, finding);
-}
-
 static void add_unfinished(struct checker *checker, const json_t *result, const char *why)
 {
     const json_t *place = json_object_get(result, "error");
     json_t *remark = json_deep_copy(*text_at(place, "file") ? place : result);
     json_object_set_new(remark, "message", json_sprintf("the rest was not checked: %s", why));
-    add_remark(checker, "unchecked", "warn", remark);
+    checker_add_remark(checker, "unchecked", "warn", remark);
     json_decref(remark);
 }
 
@@ -62,11 +54,11 @@ static void rehearse(struct checker *checker, struct script *script, size_t inde
     EACH_AT (item, result, "failures") {
         bool is_empty = text_at_is(item, "id", "no-expectation");
         if (is_empty || has_all_traffic)
-            add_remark(checker, text_at(item, "id"), is_empty ? "fail" : "warn", item);
+            checker_add_remark(checker, text_at(item, "id"), is_empty ? "fail" : "warn", item);
     }
     EACH_AT (item, result, "warnings")
         if (has_all_traffic)
-            add_remark(checker, "rehearsal", "warn", item);
+            checker_add_remark(checker, "rehearsal", "warn", item);
     json_decref(result);
     checker->scenarios++;
 }

@@ -16,6 +16,10 @@ struct checker {
  * The checker takes it over. */
 void checker_add(struct checker *checker, json_t *finding);
 
+/* Makes a finding of a copy of `remark`, which has a message and may have a place. */
+void checker_add_remark(struct checker *checker, const char *id, const char *verdict,
+                        const json_t *remark);
+
 /* A mistake that keeps a file from being read. */
 void checker_add_mistake(struct checker *checker, const char *id, const json_t *mistake);
 

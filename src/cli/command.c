@@ -2,6 +2,7 @@
 
 #include "cli/interrupt.h"
 #include "net/live.h"
+#include "report/remarks.h"
 #include "report/text.h"
 
 const struct command *const commands[COMMAND_COUNT + 1] = {
@@ -20,6 +21,14 @@ int command_fail(const struct error *error)
     fprintf(stderr, "squall: %s\n", buffer_slice(&line).data);
     buffer_deinit(&line);
     return error->kind == ERROR_ENVIRONMENT ? EXIT_NO_VERDICT : EXIT_BAD_INPUT;
+}
+
+void command_print_mistake(const json_t *mistake)
+{
+    struct buffer text = {0};
+    remarks_of_error(mistake, "", &text);
+    fputs(text.data, stderr);
+    buffer_deinit(&text);
 }
 
 struct driver *command_open_live(const struct options *options, struct error *error)

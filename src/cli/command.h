@@ -35,6 +35,9 @@ extern const struct command *const commands[COMMAND_COUNT + 1];
 /* Prints the error, and returns the exit status that it calls for. */
 int command_fail(const struct error *error);
 
+/* Prints a mistake in a script, with its place and its line of source. */
+void command_print_mistake(const json_t *mistake);
+
 /* The live driver, with the DNS server that the flags ask for. A signal stops it. Returns NULL
  * after an error. */
 struct driver *command_open_live(const struct options *options, struct error *error);

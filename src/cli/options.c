@@ -113,6 +113,11 @@ json_t *options_upstream_tls(const struct options *options)
                : NULL;
 }
 
+bool options_take_scenario(const struct options *options, const char *name)
+{
+    return !options->filter || strcasestr(name, options->filter);
+}
+
 void options_deinit(struct options *options)
 {
     json_decref(options->paths);

@@ -82,6 +82,9 @@ bool options_refuse(const struct options *options, const char *const *flags, con
 /* The `upstream_tls` that --ca and --insecure ask for, or NULL. */
 json_t *options_upstream_tls(const struct options *options);
 
+/* Whether --filter, if it was given, lets a scenario of that name through. */
+bool options_take_scenario(const struct options *options, const char *name);
+
 /* Writes a line for each flag that the command takes. */
 void options_help(const struct command *command, FILE *stream);
 

@@ -10,7 +10,6 @@
 #include "plan/fields.h"
 #include "plan/rig_apps.h"
 #include "plan/rig_safety.h"
-#include "report/remarks.h"
 #include "store/host.h"
 
 bool station_open(struct station *station, const struct options *options, struct error *error)
@@ -64,10 +63,7 @@ int station_check_script(struct script *script, const char *path)
     struct error error = {0};
     int status = EXIT_HELD;
     if (problem) {
-        struct buffer text = {0};
-        remarks_of_error(problem, "", &text);
-        fputs(text.data, stderr);
-        buffer_deinit(&text);
+        command_print_mistake(problem);
         status = text_at_is(problem, "kind", "environment") ? EXIT_NO_VERDICT : EXIT_BAD_INPUT;
     } else if (!script_rig(script)->dependency_count) {
         error_set(&error, ERROR_INPUT, "the top level of %s declares no dependency", path);

@@ -148,14 +148,13 @@ void suite_print_errors(const struct suite *suite)
 
 bool suite_next(const struct suite *suite, struct suite_entry *entry)
 {
-    const char *filter = suite->options->filter;
     size_t index = entry->file ? entry->index + 1 : 0;
     for (size_t i = entry->file ? (size_t)(entry->file - suite->files) : 0; i < suite->count; i++) {
         const json_t *scenarios = json_object_get(suite->files[i].outline, "scenarios");
         for (; index < json_array_size(scenarios); index++) {
             *entry =
                 (struct suite_entry){&suite->files[i], index, json_array_get(scenarios, index)};
-            if (!filter || strcasestr(text_at(entry->scenario, "name"), filter))
+            if (options_take_scenario(suite->options, text_at(entry->scenario, "name")))
                 return true;
         }
         index = 0;

@@ -8,7 +8,6 @@
 #include "plan/fields.h"
 #include "plan/result.h"
 #include "report/countdown.h"
-#include "report/remarks.h"
 #include "report/text.h"
 #include "sim/simulate.h"
 #include "sim/sweep.h"
@@ -35,11 +34,8 @@ static void on_progress(void *context, size_t done)
 
 static int fail_in_script(struct tuner *tuner, const json_t *mistake)
 {
-    struct buffer text = {0};
-    console_flush(&tuner->console, &text);
-    remarks_of_error(mistake, "", &text);
-    fputs(text.data, stderr);
-    buffer_deinit(&text);
+    console_flush(&tuner->console, &(struct buffer){0});
+    command_print_mistake(mistake);
     return EXIT_BAD_INPUT;
 }
 
@@ -108,10 +104,9 @@ static int run_sweep(struct tuner *tuner, json_t *outline)
 static int sweep_outline(struct tuner *tuner, json_t *outline, json_t *vary)
 {
     struct error error = {0};
-    const char *filter = tuner->options->filter;
     json_t *scenarios = json_array(), *scenario, *tune = json_object_get(outline, "tune");
     EACH_AT (scenario, outline, "scenarios")
-        if (!filter || strcasestr(text_at(scenario, "name"), filter))
+        if (options_take_scenario(tuner->options, text_at(scenario, "name")))
             json_array_append_new(scenarios,
                                   json_pack("{sI}", "index", (json_int_t)scenario_index));
     tuner->sweep.scenarios = scenarios;
