@@ -208,6 +208,7 @@ void admin_note(const struct admin *admin, const char *format, ...)
 
 void admin_note_proxy(const struct admin *admin, const struct proxy *proxy)
 {
-    admin_note(admin, PROXY_FORMAT, proxy->name, proxy->listen.text, proxy->upstream,
-               proxy->listener ? "" : " (disabled)");
+    char *text = proxy_describe(proxy);
+    admin_note(admin, "%s", text);
+    free(text);
 }

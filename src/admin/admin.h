@@ -6,9 +6,6 @@
 #include "admin/proxy.h"
 #include "script/script.h"
 
-/* Its name, its address, its upstream, and a remark. */
-#define PROXY_FORMAT "%s: tcp://%s -> %s%s"
-
 /* Strings are borrowed for as long as the server lives. */
 struct admin_options {
     struct address address;

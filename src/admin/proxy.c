@@ -186,6 +186,12 @@ void proxy_free(struct proxy *proxy)
     free(proxy);
 }
 
+char *proxy_describe(const struct proxy *proxy)
+{
+    return xformat("%s: tcp://%s -> %s%s", proxy->name, proxy->listen.text, proxy->upstream,
+                   proxy->listener ? "" : " (disabled)");
+}
+
 bool proxy_differs(const struct proxy *proxy, const struct endpoint *listen, const char *upstream)
 {
     return strcmp(proxy->upstream, upstream) != 0 ||

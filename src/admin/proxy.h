@@ -75,6 +75,9 @@ struct proxy *proxy_new(struct proxies *proxies, const char *name, const struct 
                         const char *upstream, bool is_enabled, struct error *error);
 void proxy_free(struct proxy *proxy);
 
+/* A line with its name, its address and its upstream. Free it. */
+char *proxy_describe(const struct proxy *proxy);
+
 /* Whether it would have to start afresh to take these. `listen` may be NULL, for no change. */
 bool proxy_differs(const struct proxy *proxy, const struct endpoint *listen, const char *upstream);
 /* After an error it has its old settings. */

@@ -97,9 +97,9 @@ static void announce(struct console *console, const struct admin *admin)
         free(upstream);
     }
     LIST_EACH (node, &admin->proxies.all) {
-        const struct proxy *proxy = CONTAINER_OF(node, struct proxy, node);
-        console_say(console, PROXY_FORMAT, proxy->name, proxy->listen.text, proxy->upstream,
-                    proxy->listener ? "" : " (disabled)");
+        char *text = proxy_describe(CONTAINER_OF(node, struct proxy, node));
+        console_say(console, "%s", text);
+        free(text);
     }
     if (rig->options.is_dry)
         console_say(console, "dry run: faults only count what they would hit");
