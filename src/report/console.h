@@ -31,6 +31,9 @@ void console_flush(struct console *console, struct buffer *text);
 /* Shows a line that the next output replaces. Does nothing except on a terminal. */
 void console_live_line(struct console *console, struct slice line);
 
+/* An entry of a chronicle, as a line. */
+void console_entry(struct console *console, const json_t *entry);
+
 /* A scenario's verdict and details; and the details alone. */
 void console_scenario(struct console *console, const json_t *scenario);
 void console_details(struct console *console, const json_t *scenario);

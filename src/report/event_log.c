@@ -6,30 +6,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/suggest.h"
 #include "base/timestamp.h"
-#include "plan/fields.h"
-#include "plan/setting.h"
 #include "report/outlet.h"
 #include "report/report.h"
-#include "report/text.h"
-
-void console_entry(struct console *console, const json_t *entry)
-{
-    /* These are sentences of Squall's. The rest are labels, which need their kind. */
-    const char *const *sentences =
-        NAMES("fault", "fault_end", "transition", "next", "proxy", "real_error", "trouble");
-    const char *event = text_at(entry, "event");
-    if (console->is_quiet && name_index(slice_of(event), NAMES("trouble", "pause", "abort")) < 0)
-        return;
-    struct buffer line = {0};
-    buffer_format(&line, "%s  ", time_at(entry, "at_ms").text);
-    if (name_index(slice_of(event), sentences) < 0)
-        buffer_format(&line, "%s: ", event);
-    text_append_plain(&line, slice_of(text_at(entry, "text")));
-    buffer_append(&line, SLICE("\n"));
-    console_flush(console, &line);
-}
 
 bool event_log_open(struct event_log *log, const char *path, struct error *error)
 {

@@ -1,10 +1,9 @@
-/* The entries of a chronicle, as lines for people and as JSON Lines. */
+/* The entries of a chronicle, as JSON Lines. */
 #pragma once
 
-#include "base/error.h"
-#include "report/console.h"
+#include <jansson.h>
 
-void console_entry(struct console *console, const json_t *entry);
+#include "base/error.h"
 
 /* A zeroed one writes nothing. */
 struct event_log {
