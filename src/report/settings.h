@@ -18,7 +18,7 @@ void setting_cell_of_param(struct grid *grid, const json_t *setting, const char 
 void setting_cell_of_passes(struct grid *grid, const json_t *setting);
 void setting_cell_of_fresh_seeds(struct grid *grid, const json_t *setting);
 
-/* A mean to about four figures. */
+/* A mean to three figures, or from 100 up as a whole number; "-" if there is none. */
 struct short_text mean_text(const json_t *figures);
 
 /* Says which scenarios the setting failed, and on how many seeds. */

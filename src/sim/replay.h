@@ -7,7 +7,7 @@
 #include "engine/guard.h"
 #include "plan/call_log.h"
 
-/* A call that took longer than `timeout_ns` fails at that time. Adds "summary", "transitions",
- * "held" and "admitted" to `result`. */
+/* A call that took longer than `timeout_ns` fails at that time. Adds "summary", "timeline",
+ * "transitions", "held" and "admitted" to `result`. */
 void replay_run(struct call_log *log, const struct breaker_config *config, int64_t timeout_ns,
                 uint64_t seed, const volatile sig_atomic_t *interrupt, json_t *result);

@@ -10,7 +10,7 @@
 struct sweep {
     /* Set by the caller. The seed in `script` is the first, and its params are the fixed ones. */
     struct script_options script;
-    const json_t *scenarios; /* Each has a name and an index. */
+    const json_t *scenarios; /* Each has an index. */
     uint64_t seeds;          /* 0 for the file's own number. */
     uint64_t shard;          /* It takes the settings whose number leaves this remainder... */
     uint64_t shards;         /* ...when divided by this. */
