@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -31,7 +32,7 @@ http {
     keepalive_requests 1000000;
     %(http)s
     server {
-        listen %(address)s;
+        listen %(address)s backlog=4096;
         root www;
         %(config)s
     }
@@ -47,6 +48,7 @@ class Nginx:
 
     def __init__(self, config="", host="127.0.0.1", http="", connections=1000):
         self.config, self.http, self.connections = config, http, connections
+        self.process = None
         self.port = free_port()
         self.address = f"{host}:{self.port}"
         self.url = f"http://{self.address}"
@@ -57,22 +59,31 @@ class Nginx:
         self.root.mkdir()
         (self.root / "index.html").write_text("hello\n")
         (self.prefix / "nginx.conf").write_text(CONFIG % vars(self))
-        self.process = subprocess.Popen(
-            [NGINX, "-p", self.prefix, "-c", "nginx.conf", "-e", "error.log"])
         try:
-            # It writes this file once it is listening.
-            pid_file = self.prefix / "nginx.pid"
-            wait_until(lambda: pid_file.exists() or self.process.poll() is not None, "nginx")
-            assert self.process.poll() is None, (self.prefix / "error.log").read_text()
+            self.start()
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
+        self.stop()
         shutil.rmtree(self.prefix)
+
+    def start(self):
+        """After `stop`, it comes back on the same port, with the same files."""
+        # It writes this file once it is listening.
+        pid_file = self.prefix / "nginx.pid"
+        pid_file.unlink(missing_ok=True)
+        self.process = subprocess.Popen(
+            [NGINX, "-p", self.prefix, "-c", "nginx.conf", "-e", "error.log"])
+        wait_until(lambda: pid_file.exists() or self.process.poll() is not None, "nginx")
+        assert self.process.poll() is None, (self.prefix / "error.log").read_text()
+
+    def stop(self, how=signal.SIGKILL):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait(20)
 
     def log(self, at_least=0):
         """The access log, as a dict for each request.
