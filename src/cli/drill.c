@@ -50,7 +50,8 @@ static void write_reports(struct drill *drill, bool only_files, struct error *er
 static void take_stock(struct drill *drill)
 {
     const struct options *options = drill->station.options;
-    json_t *scenario = json_copy(drill->verdict);
+    /* Rendering replaces the result's strings, and the control port borrows the scenario's name. */
+    json_t *scenario = json_deep_copy(drill->verdict);
     result_add_measurements(scenario, drill->rig);
     if (drill->rig->app_count && !flag_at(scenario, "passed"))
         json_object_set_new(scenario, "apps", rig_apps_json(drill->rig));

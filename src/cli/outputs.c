@@ -86,14 +86,14 @@ void outputs_put(const struct options *options, enum output output, struct slice
         error_set(error, ERROR_INPUT, "cannot write to standard output: %s", strerror(errno));
 }
 
-void outputs_render(const struct options *options, const json_t *result, bool only_files,
+void outputs_render(const struct options *options, json_t *result, bool only_files,
                     struct error *error)
 {
     for (enum output output = 0; output < OUTPUT_COUNT; output++) {
         struct buffer text = {0};
         if (!writers[output] || !outputs_wants(options, output, only_files))
             continue;
-        writers[output](result_mask((json_t *)result), &text);
+        writers[output](result_mask(result), &text);
         outputs_put(options, output, buffer_slice(&text), error);
         buffer_deinit(&text);
     }
@@ -107,7 +107,7 @@ bool outputs_wants(const struct options *options, enum output output, bool only_
                                     (stat(path, &status) != 0 || S_ISREG(status.st_mode))));
 }
 
-int outputs_write(const struct options *options, const json_t *result, int status)
+int outputs_write(const struct options *options, json_t *result, int status)
 {
     struct error error = {0};
     outputs_render(options, result, false, &error);

@@ -14,11 +14,12 @@ bool outputs_prepare(const struct options *options, struct error *error);
 /* A result with the fields that every one has. */
 json_t *outputs_new_result(const struct options *options);
 
-/* Writes every report that it can. Returns `status`, or a worse one if a report was lost. */
-int outputs_write(const struct options *options, const json_t *result, int status);
+/* Writes every report that it can. Returns `status`, or a worse one if a report was lost. It masks
+ * the strings of `result` in place, so text that was borrowed from them does not outlive it. */
+int outputs_write(const struct options *options, json_t *result, int status);
 
 /* Its parts. `only_files` leaves out what could block, or be written only once, such as a pipe. */
-void outputs_render(const struct options *options, const json_t *result, bool only_files,
+void outputs_render(const struct options *options, json_t *result, bool only_files,
                     struct error *error);
 bool outputs_wants(const struct options *options, enum output output, bool only_files);
 void outputs_put(const struct options *options, enum output output, struct slice text,

@@ -95,6 +95,13 @@ class Steps(DrillTest):
         self.assertIn("--filter", self.squall("drill", "two.lua", status=2).stderr)
         self.squall("drill", "two.lua", "--filter", "outage", "--once", "--admin", "127.0.0.1:0")
 
+    def test_writing_the_reports_leaves_the_scenario_its_name(self):
+        self.write("named.lua", f'{PLAIN} scenario("outage: one", function() {HOLDS} end)')
+        self.server = self.drill("named.lua")
+        self.server.await_output("keeps serving")
+        self.assertIn('"outage: one" is over: passed', self.ctl("status").stdout)
+        self.server.stop(0)
+
     def test_bad_notes_and_toxics_are_refused(self):
         drill = self.begin(f'pause("p") {HOLDS}')
         for body in ({}, {"text": " "}, {"text": "x" * 501}, {"text": 1}, {"txt": "x"}, "{"):
