@@ -9,8 +9,8 @@
 
 #include "base/memory.h"
 
-#define SPARE_STEP 16
-#define SPARE_SIZES 32
+#define SPARE_STEP 8
+#define SPARE_SIZES 64
 #ifdef __SANITIZE_ADDRESS__
 #define SPARES_OF_A_SIZE 0
 #else

@@ -5,6 +5,7 @@
 #define ENTRY_LIMIT 8192
 #define AGE_PER_WIDTH 50
 #define COMPACT_EVERY 256
+#define BYTES_GRAIN_NS MILLISECOND /* Bytes that pass this close together share an entry. */
 
 struct recent_entry {
     int64_t at_ns;
@@ -105,9 +106,13 @@ void recent_add_event(struct recent *recent, int64_t now_ns, enum event event)
 
 void recent_add_bytes(struct recent *recent, int64_t now_ns, enum traffic traffic, size_t count)
 {
-    struct recent_entry *entry = new_entry(recent, now_ns);
-    *entry = (struct recent_entry){.at_ns = now_ns, .bytes = {0}};
-    entry->bytes[traffic] = count;
+    struct recent_entry *entry =
+        recent->entry_count ? &recent->entries[recent->entry_count - 1] : NULL;
+    if (!entry || entry->is_landing || now_ns - entry->at_ns >= BYTES_GRAIN_NS) {
+        entry = new_entry(recent, now_ns);
+        *entry = (struct recent_entry){.at_ns = now_ns, .bytes = {0}};
+    }
+    entry->bytes[traffic] += count;
 }
 
 void recent_sum(const struct recent *recent, int64_t since_ns, struct tally *sum)

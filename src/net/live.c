@@ -163,7 +163,7 @@ struct driver *live_driver_new(const struct address *dns_address, struct error *
     };
     runtime_init(&driver->runtime, wall_clock_ns());
     signal_init(&driver->troubled);
-    live->input = blob_new_blank(READ_BUFFER_SIZE);
+    live->input = blob_new_blank(BULK_READ_SIZE);
     live->read_at_ns = NEVER;
     live->raw_request = bare_head(&(struct head){.method = SLICE("CONNECT"), .upgrade = true});
     live->raw_answer = bare_head(&(struct head){.status = 101, .upgrade = true});

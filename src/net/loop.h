@@ -7,6 +7,9 @@
 #include "core/driver.h"
 
 #define READ_BUFFER_SIZE (64 * KIB)
+/* Larger reads save the kernel a third of its work. Each queue on the way may hold one, so they are
+ * for raw connections, which pass through few. */
+#define BULK_READ_SIZE (256 * KIB)
 #define RESERVED_DESCRIPTORS 8
 
 struct live {

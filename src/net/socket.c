@@ -76,7 +76,8 @@ void socket_end_reading(struct socket *socket, int error)
 static void receive(struct socket *socket)
 {
     char *input = socket->live->input->data;
-    ssize_t length = recv(socket->descriptor, input, READ_BUFFER_SIZE, 0);
+    ssize_t length = recv(socket->descriptor, input,
+                          socket->reads_in_bulk ? BULK_READ_SIZE : READ_BUFFER_SIZE, 0);
     int error = length < 0 ? errno : 0;
     live_read_clock(socket->live);
     socket->live->read_at_ns = task_now(socket->owner);
@@ -100,7 +101,7 @@ struct blob *socket_keep(struct socket *socket, struct slice bytes)
     if (bytes.data != live->input->data || bytes.length < LARGE_READ)
         return blob_new(bytes);
     struct blob *kept = blob_cut(live->input, bytes.length);
-    live->input = blob_new_blank(READ_BUFFER_SIZE);
+    live->input = blob_new_blank(BULK_READ_SIZE);
     return kept;
 }
 

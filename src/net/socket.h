@@ -18,6 +18,7 @@ struct socket {
     struct backlog *backlog; /* What the kernel has yet to take; or NULL. */
     int descriptor;          /* -1 if none could be had. */
     uint8_t polled_for;
+    bool reads_in_bulk; /* For the owner to set. */
 
     bool is_dialing;
     bool is_connecting; /* The TLS handshake included. */

@@ -128,6 +128,7 @@ struct link *tcp_dial(struct driver *driver, const struct address *address, stru
     link->link = (struct link){.owner = owner, .carry = link_carry, .close = link_close};
     task_init(&link->task, &driver->runtime, on_wake);
     link->socket = socket_connect(live_of(driver), address, &link->task, on_data);
+    link->socket->reads_in_bulk = true;
     link->hop = listener_expect(link->socket, address, record);
     return &link->link;
 }

@@ -118,6 +118,7 @@ static void start(const struct arrival *arrival, struct list *connections)
     server->hop = arrival->hop;
     task_init(&server->task, &arrival->live->driver.runtime, on_wake);
     server->socket = socket_adopt(arrival->live, arrival->descriptor, &server->task, on_data);
+    server->socket->reads_in_bulk = true;
     list_append(connections, &server->node);
     server->port = call_open(arrival->stage, arrival->live->raw_request,
                              server->hop ? server->hop->record : NULL, &server->task);

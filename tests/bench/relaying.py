@@ -12,7 +12,7 @@ REQUEST = b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n"
 def microseconds_per_request(proxy: Proxy, path: str = "/", connections: int = 64) -> float:
     before = proxy.cpu_seconds()
     report = subprocess.check_output(
-        ["wrk", "-t1", f"-c{connections}", "-d3s", f"http://127.0.0.1:{proxy.port}{path}"],
+        ["wrk", "-t1", f"-c{connections}", "-d1s", f"http://127.0.0.1:{proxy.port}{path}"],
         text=True)
     spent = proxy.cpu_seconds() - before
     assert "Non-2xx" not in report and "Socket errors" not in report, report

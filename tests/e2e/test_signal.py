@@ -4,7 +4,7 @@ import time
 from support.control import ask
 from support.fleet import RedisTest
 from support.scenario import ScenarioTest
-from support.squall import ROOT, wait_until
+from support.squall import ROOT, SQUALL_RELEASE, wait_until
 
 BREAKERS = {
     "native": 'min_calls = 5, open_for = "2s"',
@@ -93,7 +93,8 @@ class ThroughRedis(RedisTest):
 
     def test_the_catalogues_scenario_passes(self):
         result = self.result("run", ROOT / "scenarios/breakers/signal.lua", "--filter", "sooner",
-                             "--set", f"store={self.url}", "--set", "settle=4s")
+                             "--set", f"store={self.url}", "--set", "settle=4s",
+                             program=SQUALL_RELEASE)
         self.assertEqual(result["scenarios"][0]["notes"], [])
 
     def test_a_member_that_dies_drops_out(self):
