@@ -78,7 +78,7 @@ static bool is_before(struct heap_entry a, struct heap_entry b)
 static void place(struct heap_entry *heap, struct heap_entry entry, size_t slot)
 {
     heap[slot] = entry;
-    entry.timer->slot = slot;
+    entry.timer->slot = (uint32_t)slot;
 }
 
 /* Puts `entry` in the hole at `slot`, then moves it up or down to where it belongs. */
@@ -111,7 +111,7 @@ static void start(struct timer *timer, struct task *task, int64_t deadline_ns, u
     timer->deadline_ns = deadline_ns;
     timer->sequence = rank | runtime->sequence++;
     if (!timer_is_running(timer)) {
-        timer->slot = ++runtime->timer_count;
+        timer->slot = (uint32_t)++runtime->timer_count;
         if (timer->slot >= runtime->heap_capacity)
             runtime->heap = array_reserve(runtime->heap, timer->slot + 1, &runtime->heap_capacity,
                                           sizeof(*runtime->heap));

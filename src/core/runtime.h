@@ -21,7 +21,8 @@ struct timer {
     struct task *task;
     int64_t deadline_ns;
     uint64_t sequence;
-    size_t slot; /* Its place in the heap, from 1; 0 when stopped. */
+    uint32_t slot; /* Its place in the heap, from 1; 0 when stopped. */
+    bool is_exact; /* For the owner to set. Being on time is worth a little CPU. */
 };
 
 /* Something that tasks can wait for. */
@@ -81,6 +82,11 @@ bool runtime_step(struct runtime *runtime, int64_t limit_ns);
 
 /* NEVER if there is no timer. */
 int64_t runtime_next_deadline(const struct runtime *runtime);
+
+static inline bool runtime_next_is_exact(const struct runtime *runtime)
+{
+    return runtime->timer_count && runtime->heap[1].timer->is_exact;
+}
 
 static inline int64_t runtime_wall_ns(const struct runtime *runtime)
 {

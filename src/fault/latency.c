@@ -59,6 +59,7 @@ static void on_call(struct task *task)
 static void apply(struct rule *rule, struct port *port)
 {
     struct held_call *held = held_call_new(rule, port, on_call);
+    held->relay.timer.is_exact = true;
     if (rule->config.fault.direction != FAULT_ON_RESPONSE)
         begin_hold(held, HOLD_REQUEST);
 }

@@ -196,6 +196,7 @@ static void set_accept(struct stage *stage, struct port *port)
                                                   driver->runtime.now_ns);
     list_append(&set->flows, &flow->node);
     relay_init(&flow->relay, &driver->runtime, port, on_flow);
+    flow->relay.timer.is_exact = true;
     lanes_init(&flow->lanes, &driver->runtime, &driver->delayed_bytes, port->call);
     LIST_EACH (node, &set->toxics)
         draw(flow, CONTAINER_OF(node, struct toxic, node), true);

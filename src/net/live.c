@@ -29,6 +29,9 @@
 /* How soon an idle loop notices an interrupt. */
 #define LONGEST_SLEEP_NS (100 * MILLISECOND)
 
+/* A sleeping core takes up to this long to wake, so for an exact timer the loop rises early. */
+#define WAKING_NS (50 * MICROSECOND)
+
 /* Giving memory back can take milliseconds, so it waits until there has been no traffic for this.
  */
 #define QUIET_NS SECOND
@@ -40,6 +43,27 @@ static void give_memory_back(struct live *live)
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
+}
+
+static void stay_awake(uv_idle_t *handle)
+{
+    (void)handle;
+}
+
+static void plan_sleep(struct live *live)
+{
+    struct runtime *runtime = &live->driver.runtime;
+    int64_t sleep_ns = LESSER(runtime_next_deadline(runtime) - runtime->now_ns, LONGEST_SLEEP_NS);
+    if (runtime_next_is_exact(runtime))
+        sleep_ns -= WAKING_NS;
+    if (sleep_ns <= 0) {
+        uv_idle_start(&live->vigil, stay_awake);
+        return;
+    }
+    uv_idle_stop(&live->vigil);
+    alarm_set(live->alarm, live->origin_ns + (uint64_t)(runtime->now_ns + sleep_ns));
+    if (runtime->now_ns - live->read_at_ns > QUIET_NS)
+        give_memory_back(live);
 }
 
 static void before_poll(uv_prepare_t *handle)
@@ -55,11 +79,7 @@ static void before_poll(uv_prepare_t *handle)
     }
     if (driver_should_stop(&live->driver))
         uv_stop(&live->loop);
-    if (runtime->now_ns - live->read_at_ns > QUIET_NS &&
-        runtime_next_deadline(runtime) - runtime->now_ns > LONGEST_SLEEP_NS / 4)
-        give_memory_back(live);
-    int64_t wake_ns = LESSER(runtime_next_deadline(runtime), runtime->now_ns + LONGEST_SLEEP_NS);
-    alarm_set(live->alarm, live->origin_ns + (uint64_t)wake_ns);
+    plan_sleep(live);
     live->lag_at_earlier_poll_ns = live->lag_at_poll_ns;
     live->lag_at_poll_ns = runtime->lag.total_ns;
 }
@@ -81,6 +101,7 @@ static bool live_run(struct driver *driver)
     uv_prepare_start(&live->before_poll, before_poll);
     uv_run(&live->loop, UV_RUN_DEFAULT);
     uv_prepare_stop(&live->before_poll);
+    uv_idle_stop(&live->vigil);
     return true;
 }
 
@@ -94,6 +115,7 @@ static void live_free(struct driver *driver)
     if (live->alarm)
         alarm_free(live->alarm);
     uv_close((uv_handle_t *)&live->before_poll, NULL);
+    uv_close((uv_handle_t *)&live->vigil, NULL);
     uv_run(&live->loop, UV_RUN_DEFAULT);
     int busy = uv_loop_close(&live->loop);
     INVARIANT(!busy);
@@ -174,6 +196,7 @@ struct driver *live_driver_new(const struct address *dns_address, struct error *
     live->descriptor_limit = (int)LESSER(limit.rlim_cur, INT_MAX);
     uv_random(NULL, NULL, &driver->nonce, sizeof(driver->nonce), 0, NULL);
     uv_prepare_init(&live->loop, &live->before_poll);
+    uv_idle_init(&live->loop, &live->vigil);
 
     struct address anywhere = address_loopback(0);
     live->alarm = alarm_new(live);

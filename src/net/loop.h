@@ -16,6 +16,7 @@ struct live {
     struct driver driver;
     uv_loop_t loop;
     uv_prepare_t before_poll;
+    uv_idle_t vigil; /* While it is active, polls do not sleep. */
     struct alarm *alarm;
     uint64_t origin_ns; /* On the monotonic clock; 0 until the loop first runs. */
     /* The total of lag when the latest poll began, and when the one before it did. */
