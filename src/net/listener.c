@@ -64,6 +64,14 @@ static int accept_one(const struct live_listener *listener, struct address *sour
     return descriptor;
 }
 
+static bool is_filler(const struct live_listener *listener, const struct address *source)
+{
+    if (listener->filler < 0)
+        return false;
+    struct address own = local_address(listener->filler);
+    return memcmp(&own, source, sizeof(own)) == 0;
+}
+
 static void accept_waiting(struct live_listener *listener, int most)
 {
     for (int i = 0; i < most; i++) {
@@ -80,6 +88,10 @@ static void accept_waiting(struct live_listener *listener, int most)
             timer_start(&listener->timer, &listener->resume,
                         task_now(&listener->resume) + ACCEPT_PAUSE_NS);
             return;
+        }
+        if (is_filler(listener, &source)) {
+            close(descriptor);
+            continue;
         }
         fcntl(descriptor, F_SETFD, FD_CLOEXEC);
         listener->kind->start(&(struct arrival){listener->live, descriptor, &listener->transport,
@@ -116,8 +128,16 @@ static void stop_accepting(struct live_listener *listener)
 {
     watch_free(listener->watch);
     listener->watch = NULL;
-    if (listener->filler >= 0)
-        close(listener->filler);
+}
+
+/* It stays in the queue even once closed, so it is taken out while it can still be told apart. */
+static void drop_filler(struct live_listener *listener)
+{
+    if (listener->filler < 0)
+        return;
+    if (listener->watch)
+        accept_waiting(listener, BACKLOG);
+    close(listener->filler);
     listener->filler = -1;
 }
 
@@ -160,6 +180,8 @@ static void set_mode(struct listener *base, enum listener_mode mode)
     if (!ok)
         driver_report_trouble(&listener->live->driver, "cannot keep hold of %s: %s",
                               address_text(&listener->bound).text, strerror(errno));
+    if (mode != LISTENER_STALL)
+        drop_filler(listener);
 }
 
 static void disconnect(struct listener *base, enum disconnect how)
@@ -179,6 +201,7 @@ static void listener_close(struct listener *base)
     LIST_EACH (node, &listener->connections)
         listener->kind->close(node);
     stop_accepting(listener);
+    drop_filler(listener);
     close(listener->descriptor);
     hop_withdraw_all(&listener->awaited);
     timer_stop(&listener->timer);

@@ -52,6 +52,13 @@ class FaultTest(TcpTest):
         super().setUp()
         self.start()
 
+    def test_a_connect_timeout_leaves_no_connection_of_its_own(self):
+        self.inject("connect_timeout")
+        self.api("POST", "/v1/heal")
+        client, server = self.pair()
+        self.assert_carries(client, server, b"12")
+        self.await_stats(ok=1, connections_open=1)
+
     def test_a_connection_counts_once_and_its_bytes_as_they_pass(self):
         client, server = self.pair()
         self.assert_carries(client, server, b"12")
