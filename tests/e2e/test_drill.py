@@ -307,6 +307,16 @@ class Unattended(ScenarioTest):
         self.assertEqual((scenario["failures"][0]["id"], scenario["warnings"]),
                          ("no-expectation", []))
 
+    def test_an_error_that_is_caught_leaves_the_guard_on_and_the_scenario_as_it_was(self):
+        scenario = self.sim("""
+            pcall(abort_if, "late", function() assert(now() > 0) return now() > 2000 end)
+            api:load({ rate = 100, duration = "100ms" })
+            api:inject(fault.latency("1s"))
+            expect(api:stats(phase("slow", "100ms")).unfinished):equals(0)
+            sleep("1m")""", status=1)
+        self.assertEqual([each["message"] for each in scenario["failures"]], ["aborted: late"])
+        self.assertLess(scenario["duration_ms"], 3000)
+
     def test_run_logs_its_events(self):
         self.squall("run", self.write_scenario('note("a\\nb") expect(1):equals(2)'), "--log", "log",
                     status=1)

@@ -43,10 +43,16 @@ function drill.steady(label, condition)
 end
 
 ---@param guard Guard
-local function check(guard)
+---@return boolean
+local function must_abort(guard)
   local thread = coroutine.running()
   verdict.guards[thread] = true
-  local must_abort = flow.ask(function()
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      verdict.guards[thread] = nil
+    end,
+  })
+  return flow.ask(function()
     local answers = table.pack(guard.condition())
     if answers.n == 0 then
       mistake.raise_at(
@@ -56,8 +62,11 @@ local function check(guard)
     end
     return answers[1]
   end)
-  verdict.guards[thread] = nil
-  if must_abort then
+end
+
+---@param guard Guard
+local function check(guard)
+  if must_abort(guard) then
     native.mark("abort", guard.label)
     native.heal_all()
     verdict.fail(guard.place, "aborted", "aborted: " .. guard.label)
@@ -73,13 +82,13 @@ function drill.abort_if(label, condition)
     mistake.raise("a scenario may call abort_if at most %d times; one call guards all that follows", GUARD_LIMIT)
   end
   guards[#guards + 1] = guard
-  check(guard)
   native.spawn(function()
     while true do
       native.sleep_until(native.now() + GUARD_EVERY_NS)
       check(guard)
     end
   end)
+  check(guard)
 end
 
 ---@param text string

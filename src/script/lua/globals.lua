@@ -131,7 +131,7 @@ local function require_from(folder, globals)
     local path = folder .. name:gsub("%.", "/") .. ".lua"
     if modules[path] == nil then
       if is_loading[path] then
-        mistake.raise("%s requires itself", path)
+        mistake.raise("%s requires itself, or has failed to load before", path)
       end
       is_loading[path] = true
       local chunk, problem = source.load(path, mistake.check(native.read_file(path)), globals)
