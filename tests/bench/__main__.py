@@ -7,7 +7,7 @@ from typing import Iterator, Optional
 
 from bench import generators, stage
 from bench.delays import latencies_ms
-from bench.relaying import kib_per_idle_connection, microseconds_per_request
+from bench.relaying import kib_per_idle_connection, microseconds_in_turns
 from support.nginx import Nginx
 
 # A title, a value, and the most that the median may be.
@@ -15,14 +15,12 @@ Rows = Iterator[tuple[str, float, Optional[float]]]
 
 
 def http_rows(upstream: Nginx) -> Rows:
-    with stage.haproxy(upstream, "http") as proxy:
-        yardstick = microseconds_per_request(proxy)
+    with (stage.haproxy(upstream, "http") as haproxy, stage.squall(upstream, "http") as plain,
+          stage.squall(upstream, "engine") as engine, stage.nginx(upstream) as nginx):
+        yardstick, *others = microseconds_in_turns([haproxy, plain, engine, nginx])
     yield "HTTP: HAProxy, us a request", yardstick, None
-    for title, starting, target in (("Squall", stage.squall(upstream, "http"), 0.9),
-                                    ("the whole engine", stage.squall(upstream, "engine"), 2.0),
-                                    ("nginx", stage.nginx(upstream), None)):
-        with starting as proxy:
-            yield f"  {title}, of that", microseconds_per_request(proxy) / yardstick, target
+    for title, own, target in zip(("Squall", "the whole engine", "nginx"), others, (0.9, 2, None)):
+        yield f"  {title}, of that", own / yardstick, target
     hour, tenth = generators.simulate(1000, "1h"), generators.simulate(1000, "6m")
     yield "  a simulated request, of that", hour.microseconds / yardstick, 1 / 15
     yield "Simulation: an hour at 1,000 a second, s", hour.cpu_seconds, None
@@ -32,10 +30,8 @@ def http_rows(upstream: Nginx) -> Rows:
 def tcp_rows(upstream: Nginx) -> Rows:
     for title, path, connections, target in (("small messages", "/", 64, 1.0),
                                              ("1 MiB bodies", "/large", 8, 0.5)):
-        with stage.haproxy(upstream, "tcp") as proxy:
-            yardstick = microseconds_per_request(proxy, path, connections)
-        with stage.squall(upstream, "tcp") as proxy:
-            own = microseconds_per_request(proxy, path, connections)
+        with stage.haproxy(upstream, "tcp") as haproxy, stage.squall(upstream, "tcp") as squall:
+            yardstick, own = microseconds_in_turns([haproxy, squall], path, connections)
         yield f"TCP, {title}: HAProxy, us each", yardstick, None
         yield f"  Squall, of that ({title})", own / yardstick, target
     with stage.haproxy(upstream, "tcp") as proxy:

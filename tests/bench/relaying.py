@@ -3,13 +3,15 @@ import re
 import socket
 import subprocess
 from contextlib import ExitStack
+from statistics import mean
 
 from bench.stage import Proxy
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n"
+TURNS = 4
 
 
-def microseconds_per_request(proxy: Proxy, path: str = "/", connections: int = 64) -> float:
+def microseconds_per_request(proxy: Proxy, path: str, connections: int) -> float:
     before = proxy.cpu_seconds()
     report = subprocess.check_output(
         ["wrk", "-t1", f"-c{connections}", "-d1s", f"http://127.0.0.1:{proxy.port}{path}"],
@@ -17,6 +19,14 @@ def microseconds_per_request(proxy: Proxy, path: str = "/", connections: int = 6
     spent = proxy.cpu_seconds() - before
     assert "Non-2xx" not in report and "Socket errors" not in report, report
     return 1e6 * spent / int(re.findall(r"(\d+) requests in", report)[0])
+
+
+def microseconds_in_turns(proxies: list[Proxy], path: str = "/",
+                          connections: int = 64) -> list[float]:
+    """A shared machine's speed changes within seconds, so each has several short turns."""
+    turns = [[microseconds_per_request(proxy, path, connections) for proxy in proxies]
+             for _ in range(TURNS)]
+    return [mean(own) for own in zip(*turns)]
 
 
 def used_connection(port: int) -> socket.socket:
