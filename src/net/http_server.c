@@ -355,6 +355,7 @@ static void start(const struct arrival *arrival, struct list *connections)
     task_init(&server->task, &arrival->live->driver.runtime, on_wake);
     http_reader_init(&server->reader, on_message);
     server->socket = socket_adopt(arrival->live, arrival->descriptor, &server->task, on_data);
+    server->socket->is_control = arrival->transport->is_control;
     if (arrival->transport->tls)
         socket_accept_tls(server->socket, arrival->transport,
                           server->hop ? server->hop->record : NULL);

@@ -80,7 +80,8 @@ static void receive(struct socket *socket)
                           socket->reads_in_bulk ? BULK_READ_SIZE : READ_BUFFER_SIZE, 0);
     int error = length < 0 ? errno : 0;
     live_read_clock(socket->live);
-    socket->live->read_at_ns = task_now(socket->owner);
+    if (!socket->is_control)
+        socket->live->read_at_ns = task_now(socket->owner);
     if (length > 0 && socket->tls) {
         tls_receive(socket->tls, (struct slice){input, (size_t)length});
     } else if (length > 0) {

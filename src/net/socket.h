@@ -18,7 +18,8 @@ struct socket {
     struct backlog *backlog; /* What the kernel has yet to take; or NULL. */
     int descriptor;          /* -1 if none could be had. */
     uint8_t polled_for;
-    bool reads_in_bulk; /* For the owner to set. */
+    bool reads_in_bulk; /* For the owner to set; and so is the next. */
+    bool is_control;    /* What it reads is not traffic. */
 
     bool is_dialing;
     bool is_connecting; /* The TLS handshake included. */

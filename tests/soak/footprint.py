@@ -13,7 +13,8 @@ ALLOWANCE_MIB = 4
 KIB_PER_FAULT = 3
 
 LINGER_SECONDS = 10  # Twice what Squall may give a connection that is closing.
-RELEASE_SECONDS = 3
+QUIET_SECONDS = 1  # After which Squall gives memory back.
+RELEASE_SECONDS = 10
 
 
 class Footprint(NamedTuple):
@@ -44,6 +45,7 @@ async def empty_pools(stage: Stage) -> None:
 async def take_baseline(stage: Stage, findings: Findings) -> Footprint:
     """The least of some readings, since a scrape holds a descriptor for a moment."""
     await empty_pools(stage)
+    await asyncio.sleep(QUIET_SECONDS)
     readings = []
     for _ in range(10):
         await asyncio.sleep(0.05)
