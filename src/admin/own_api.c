@@ -30,7 +30,7 @@ static struct whole complain(int status, const char *detail)
 
 struct whole own_complaint(int status, const struct error *error)
 {
-    char *detail = xformat("%s%s%s", error->field, *error->field ? ": " : "", error->message);
+    char *detail = xformat("%s%s%s", ERROR_ARGS(error));
     struct whole problem = complain(status, detail);
     free(detail);
     return problem;

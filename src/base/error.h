@@ -27,6 +27,9 @@ bool error_set(struct error *error, enum error_kind kind, const char *format, ..
 /* If there is an error, says which setting it is about. Returns true if there is none. */
 bool error_blame(struct error *error, const char *field);
 
+/* The arguments for "%s%s%s": the message, after its field if it has one. */
+#define ERROR_ARGS(error) (error)->field, *(error)->field ? ": " : "", (error)->message
+
 static inline bool error_is_set(const struct error *error)
 {
     return error->kind != ERROR_NONE;

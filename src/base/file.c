@@ -64,6 +64,11 @@ char *file_beside(const char *origin, const char *path)
     return xformat("%.*s%s", slash ? (int)(slash + 1 - origin) : 0, slash ? origin : "", path);
 }
 
+bool file_has_extension(const char *path, const char *extension)
+{
+    return path && slice_matches(slice_of(strrchr(path, '.')), slice_of(extension));
+}
+
 struct slice embedded_find(const struct embedded_file *files, const char *name)
 {
     while (files->name && strcmp(files->name, name) != 0)

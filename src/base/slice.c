@@ -34,6 +34,12 @@ struct slice slice_trim(struct slice slice)
     return slice;
 }
 
+struct slice slice_skip_mark(struct slice text)
+{
+    struct slice mark = SLICE("\xef\xbb\xbf");
+    return slice_starts_with(text, mark) ? slice_skip(text, mark.length) : text;
+}
+
 struct slice slice_split(struct slice *rest, char separator)
 {
     struct slice first = *rest;

@@ -49,6 +49,9 @@ bool slice_starts_with(struct slice slice, struct slice prefix);
 /* Without leading and trailing spaces and tabs. */
 struct slice slice_trim(struct slice slice);
 
+/* Without the byte-order mark that some editors put before UTF-8. */
+struct slice slice_skip_mark(struct slice text);
+
 /* Returns what precedes the first `separator` and leaves what follows it in `rest`. With no
  * separator it returns everything, and `rest` becomes absent. */
 struct slice slice_split(struct slice *rest, char separator);

@@ -76,6 +76,8 @@ static int check_all(const struct options *options, const struct options *scenar
                           "scenarios", (json_int_t)checker.scenarios, "instances",
                           (json_int_t)checker.instances, "findings", checker.findings));
     json_object_set_new(result, "unchecked_profiles", names_of(checker.idle_profiles));
+    if (interrupt_signal)
+        json_object_set_new(result, "interrupted", json_true());
     json_decref(checker.idle_profiles);
     suite_deinit(&suite);
     return outputs_finish(options, result, checker.status);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
+#include "plan/dependency_config.h"
 #include "plan/result.h"
 #include "plan/setting.h"
 #include "wire/dns.h"
@@ -12,7 +14,6 @@
 #define LABEL_LIMIT 32
 #define JOB_LIMIT 1024
 #define RATE_LIMIT 1000000
-#define REPLICA_LIMIT 1000
 
 /* A flag's value, as a setting whose errors name the flag. */
 struct flag_value {
@@ -82,11 +83,10 @@ static void read_call(const struct flag_value *value)
 
 static void read_output(const struct flag_value *value, enum output output)
 {
-    const char *extension = strrchr(value->text, '.');
     for (enum output other = 0; other < OUTPUT_COUNT; other++)
         if (value->options->outputs[other] && !strcmp(value->options->outputs[other], value->text))
             setting_fail(value->setting, "another report goes to %s already", value->text);
-    bool is_lua = slice_matches(slice_of(extension), SLICE(".lua"));
+    bool is_lua = file_has_extension(value->text, ".lua");
     if (output == OUTPUT_EXPORT && !is_lua && strcmp(value->text, "-") != 0)
         setting_expected(value->setting, "a path that ends in .lua");
     else if (output != OUTPUT_EXPORT && (is_lua || properties_is_path(value->text)))

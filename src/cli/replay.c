@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/suggest.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
@@ -104,15 +105,11 @@ static json_t *from_json(const char *path, struct error *error)
     return resilience;
 }
 
-static bool has_extension(const char *path, const char *extension)
-{
-    return path && slice_matches(slice_of(strrchr(path, '.')), slice_of(extension));
-}
-
 static json_t *from_config(const struct options *options, json_t *result, struct error *error)
 {
     const char *path = options->config;
-    bool is_spring = path && properties_is_path(path), is_scenario = has_extension(path, ".lua");
+    bool is_spring = path && properties_is_path(path),
+         is_scenario = file_has_extension(path, ".lua");
     if (!is_spring)
         options_refuse(options, NAMES("--profile", "--library-version"),
                        "goes with --config application.yml", error);
@@ -121,7 +118,7 @@ static json_t *from_config(const struct options *options, json_t *result, struct
     if (!is_spring && !is_scenario)
         options_refuse(options, NAMES("--instance"),
                        "goes with a --config that has several breakers", error);
-    if (path && !is_spring && !is_scenario && !has_extension(path, ".json"))
+    if (path && !is_spring && !is_scenario && !file_has_extension(path, ".json"))
         error_set(error, ERROR_INPUT,
                   "--config: %s does not end in .yml, .yaml, .properties, .lua or .json", path);
     if (!path || error_is_set(error))

@@ -1,4 +1,5 @@
 #include "admin/toxiproxy.h"
+#include "base/file.h"
 #include "cli/command.h"
 #include "cli/outputs.h"
 #include "cli/station.h"
@@ -38,8 +39,7 @@ static void inject(struct dependency *dependency, const char *spec, struct error
     struct error problem = {0};
     json_t *rule = fault_spec_parse(slice_of(spec), &problem);
     if (!rule || !dependency_inject(dependency, rule, 0, &problem))
-        error_set(error, problem.kind, "--fault '%s': %s%s%s", spec, problem.field,
-                  *problem.field ? ": " : "", problem.message);
+        error_set(error, problem.kind, "--fault '%s': %s%s%s", spec, ERROR_ARGS(&problem));
     json_decref(rule);
 }
 
@@ -86,7 +86,7 @@ static bool open_file(struct suite *suite, const struct options *options, struct
             options, NAMES(PROXY_FLAGS),
             "goes with --upstream URL; in a file, use the dependency's options and inject", error))
         return false;
-    if (slice_matches(slice_of(strrchr(options_path(options, 0), '.')), SLICE(".json")))
+    if (file_has_extension(options_path(options, 0), ".json"))
         return error_set(error, ERROR_INPUT, "for Toxiproxy's config, write -config %s",
                          options_path(options, 0));
     if (suite_open(suite, options, error) && (suite->count != 1 || !suite->files[0].is_named))

@@ -45,7 +45,7 @@ static void add_folder(struct suite *suite, const char *folder, struct error *er
         struct stat status;
         if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
             add_folder(suite, path, error);
-        else if (slice_matches(slice_of(strrchr(entries[i]->d_name, '.')), SLICE(".lua")))
+        else if (file_has_extension(entries[i]->d_name, ".lua"))
             add_file(suite, path, false, error);
         free(path);
         free(entries[i]);

@@ -103,6 +103,12 @@ void port_send_end(struct port *port, struct head *trailers);
 /* Sends ABORT and closes. */
 void port_abort(struct port **port, struct failure failure);
 
+/* The same, for a call that the engine turns away. */
+static inline void port_reject(struct port **port, const char *reason)
+{
+    port_abort(port, (struct failure){.kind = FAILURE_REJECTED, .reason = reason});
+}
+
 /* If false, the port's task is scheduled when there is room again. */
 bool port_has_room(struct port *port);
 

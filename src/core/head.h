@@ -103,6 +103,11 @@ static inline bool head_is_stream(const struct head *answer)
     return answer->upgrade || answer->is_event_stream;
 }
 
+static inline bool head_is_fallback(const struct head *answer)
+{
+    return head_get(answer, SLICE("Squall-Fallback")).data != NULL;
+}
+
 bool head_has_body(const struct head *answer, const struct head *request);
 
 /* What may stand in a method or a field's name; and in a field's value. */

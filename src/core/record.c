@@ -71,7 +71,7 @@ void record_release(struct record *record)
 
 enum outcome flight_outcome(const struct flight *flight, const struct head *answer)
 {
-    if (answer && head_get(answer, SLICE("Squall-Fallback")).data)
+    if (answer && head_is_fallback(answer))
         return OUTCOME_FALLBACK;
     if (flight->is_rejected)
         return OUTCOME_REJECTED;

@@ -21,11 +21,6 @@ struct occupant {
     int64_t deadline_ns;
 };
 
-static void reject(struct port **port, const char *reason)
-{
-    port_abort(port, (struct failure){.kind = FAILURE_REJECTED, .reason = reason});
-}
-
 /* A place goes straight to the call that has waited longest, so no newcomer can take it. */
 static void leave(struct occupant *occupant)
 {
@@ -50,9 +45,10 @@ static void on_occupant(struct task *task)
     struct relay *relay = &occupant->relay;
     if (!relay->next && !relay_is_over(relay)) {
         if (relay_now(relay) >= occupant->deadline_ns) {
-            reject(&relay->caller, occupant->deadline_ns == port_flight(relay->caller)->deadline_ns
-                                       ? "the bulkhead had no place within the total timeout"
-                                       : "the bulkhead had no place within max_wait");
+            port_reject(&relay->caller,
+                        occupant->deadline_ns == port_flight(relay->caller)->deadline_ns
+                            ? "the bulkhead had no place within the total timeout"
+                            : "the bulkhead had no place within max_wait");
         } else if (!list_is_linked(&occupant->node)) {
             timer_stop(&relay->timer);
             relay_open(relay, occupant->bulkhead->next);
@@ -68,7 +64,7 @@ static void bulkhead_accept(struct stage *stage, struct port *port)
     struct bulkhead *bulkhead = CONTAINER_OF(stage, struct bulkhead, stage);
     bool has_place = bulkhead->taken < bulkhead->config.limit;
     if (!has_place && bulkhead->waiting_count == bulkhead->config.queue) {
-        reject(&port, "the bulkhead is full");
+        port_reject(&port, "the bulkhead is full");
         return;
     }
     struct occupant *occupant = NEW(struct occupant);

@@ -60,7 +60,7 @@ static void refuse(struct stale_stage *stage, const struct head *request, const 
     int status = answer->status;
     bool is_about_resource = (status < 400 && status != 206 && status != 304) || status == 401 ||
                              status == 403 || status == 404 || status == 410;
-    if (is_about_resource && !head_get(answer, SLICE("Squall-Fallback")).data)
+    if (is_about_resource && !head_is_fallback(answer))
         stale_cache_drop(&stage->cache, request);
     if (status < 400 || !stage->notes->refusal)
         stage->notes->refusal = why;

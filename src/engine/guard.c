@@ -15,21 +15,16 @@ struct guarded_call {
     bool is_settled; /* Or it has no ticket yet. */
 };
 
-static void reject(struct port **port, const char *reason)
-{
-    port_abort(port, (struct failure){.kind = FAILURE_REJECTED, .reason = reason});
-}
-
 static enum admission ask(struct guard *guard, struct port **port, struct breaker_ticket *ticket)
 {
     struct breaker *breaker = guard->breaker;
     *ticket = (struct breaker_ticket){.admitted_ns = task_now(&guard->tick), .deadline_ns = NEVER};
     enum admission admission = breaker->methods->admit(breaker, ticket->admitted_ns, ticket);
     if (admission == ADMISSION_REFUSED)
-        reject(port, ticket->refusal ? ticket->refusal
-                     : breaker->state == BREAKER_HALF_OPEN
-                         ? "the circuit breaker is half-open, and its probes are taken"
-                         : "the circuit breaker is open");
+        port_reject(port, ticket->refusal ? ticket->refusal
+                          : breaker->state == BREAKER_HALF_OPEN
+                              ? "the circuit breaker is half-open, and its probes are taken"
+                              : "the circuit breaker is open");
     return admission;
 }
 
@@ -124,7 +119,7 @@ static void end_if_late(struct guarded_call *call)
     struct relay *relay = &call->relay;
     struct flight *flight = port_flight(relay->caller);
     if (list_is_linked(&call->node) && relay_now(relay) >= flight->deadline_ns) {
-        reject(&relay->caller, "the circuit breaker held the call until the total timeout");
+        port_reject(&relay->caller, "the circuit breaker held the call until the total timeout");
     } else if (!call->is_settled && relay_now(relay) >= call->ticket.deadline_ns) {
         struct failure failure = {.kind = FAILURE_TIMEOUT,
                                   .reason = "the circuit breaker's own timeout passed",

@@ -149,7 +149,7 @@ static bool is_final(const struct head *answer, const struct flight *flight)
 {
     int status = answer->status;
     return status >= 200 && status < 500 && status != 408 && status != 409 && status != 429 &&
-           (flight->alternate_served || !head_get(answer, SLICE("Squall-Fallback")).data);
+           (flight->alternate_served || !head_is_fallback(answer));
 }
 
 static struct blob *pack_answer(const struct keyed_write *write, bool is_whole)

@@ -19,7 +19,7 @@ static bool has_directive(const struct head *head, struct slice name)
 const char *stale_refusal(const struct head *request, const struct head *answer)
 {
     int status = answer->status;
-    if (head_get(answer, SLICE("Squall-Fallback")).data)
+    if (head_is_fallback(answer))
         return "the answers were a lower layer's fallbacks";
     if (status != 200 && status != 203 && status != 204 && status != 301 && status != 308)
         return "no answer had the status 200, 203, 204, 301 or 308";

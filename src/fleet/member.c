@@ -120,7 +120,7 @@ static void obey(struct member *member, const json_t *order)
     }
     json_t *answer = carry_out(member, order, &error);
     if (!answer) {
-        char *text = xformat("%s%s%s", error.field, *error.field ? ": " : "", error.message);
+        char *text = xformat("%s%s%s", ERROR_ARGS(&error));
         answer = json_pack("{so sb}", "error", result_text(slice_of(text)), "is_mistake",
                            error.kind == ERROR_INPUT);
         free(text);

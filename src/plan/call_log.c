@@ -89,7 +89,8 @@ static int64_t read_duration(struct setting field, int64_t unit_ns)
     int64_t parsed_ns = 0;
     if (duration_ns >= 0 && duration_ns <= (double)DAY)
         return llround(duration_ns);
-    if (duration_ns > 0 || !duration_parse(slice_of(json_string_value(field.json)), &parsed_ns))
+    if (duration_ns > 0 || !duration_parse(slice_of(json_string_value(field.json)), &parsed_ns) ||
+        parsed_ns > DAY)
         setting_expected(field, "a duration of up to a day (see --duration-unit)");
     return parsed_ns;
 }
@@ -169,8 +170,7 @@ static bool is_blank(struct slice text)
 static json_t *parse(struct slice text, json_error_t *problem)
 {
     struct buffer valid = {0};
-    buffer_append_utf8(&valid,
-                       slice_skip(text, slice_starts_with(text, SLICE("\xef\xbb\xbf")) ? 3 : 0));
+    buffer_append_utf8(&valid, slice_skip_mark(text));
     json_t *json = json_loadb(buffer_slice(&valid).data, valid.length,
                               JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, problem);
     buffer_deinit(&valid);
@@ -182,8 +182,7 @@ static void fail_at(struct error *error, const char *path, size_t line, const st
     char place[24] = "";
     if (line)
         snprintf(place, sizeof(place), ":%zu", line);
-    error_set(error, ERROR_INPUT, "%s%s: %s%s%s", path, place, problem->field,
-              *problem->field ? ": " : "", problem->message);
+    error_set(error, ERROR_INPUT, "%s%s: %s%s%s", path, place, ERROR_ARGS(problem));
 }
 
 /* `text` holds the file's first line that is not blank, and `number` is that line's. */
@@ -208,7 +207,8 @@ static void read_lines(struct call_log *log, FILE *file, struct buffer *text, si
                                  : "the log must be written as JSON Lines, though "
                                    "--skip-bad-lines passes over a few other lines");
         if (error_is_set(&problem)) {
-            fail_at(format->skips_bad_lines ? &first_problem : error, path, number, &problem);
+            fail_at(format->skips_bad_lines && log->count < LOG_CALL_LIMIT ? &first_problem : error,
+                    path, number, &problem);
             log->skipped_lines++;
         }
         json_decref(json);

@@ -7,7 +7,6 @@
 #include "plan/resilience_import.h"
 #include "plan/transport_config.h"
 
-#define REPLICA_LIMIT 1000
 #define MOCK_CALL_LIMIT 1000000000
 
 const char *dependency_reference(struct setting setting)

@@ -8,6 +8,8 @@
 #include "plan/spring_import.h"
 #include "traffic/mock.h"
 
+#define REPLICA_LIMIT 1000
+
 struct dependency_config {
     json_t *json; /* A reference to the options, which hold the strings below. */
     bool has_url;

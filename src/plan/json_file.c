@@ -9,7 +9,7 @@ json_t *json_file_read(const char *path, size_t limit, struct error *error)
     json_t *json = NULL;
     if (file_read(path, limit, &contents, error)) {
         struct slice text = buffer_slice(&contents);
-        text = slice_skip(text, slice_starts_with(text, SLICE("\xef\xbb\xbf")) ? 3 : 0);
+        text = slice_skip_mark(text);
         if (!text.length)
             error_set(error, ERROR_INPUT, "%s is empty; did the command that writes it finish?",
                       path);

@@ -10,15 +10,10 @@
 /* YAML's aliases can make a small file stand for a vast one. */
 #define EXPANDED_LIMIT (16 * MIB)
 
-static bool has_extension(const char *path, const char *extension)
-{
-    return slice_matches(slice_of(strrchr(path, '.')), slice_of(extension));
-}
-
 bool properties_is_path(const char *path)
 {
-    return has_extension(path, ".yml") || has_extension(path, ".yaml") ||
-           has_extension(path, ".properties");
+    return file_has_extension(path, ".yml") || file_has_extension(path, ".yaml") ||
+           file_has_extension(path, ".properties");
 }
 
 /* Takes the next part of a name: up to a dot or a bracket, or all that stands in brackets. */
@@ -151,10 +146,10 @@ bool properties_read(struct properties *properties, const char *path, struct err
     /* Comments come in every encoding, and names and values are ASCII. */
     buffer_append_utf8(&text, buffer_slice(&raw));
     struct properties_source source = {properties, path, buffer_slice(&text), error};
-    source.text =
-        slice_skip(source.text, slice_starts_with(source.text, SLICE("\xef\xbb\xbf")) ? 3 : 0);
+    source.text = slice_skip_mark(source.text);
     if (!error_is_set(error))
-        (has_extension(path, ".properties") ? properties_read_java : properties_read_yaml)(&source);
+        (file_has_extension(path, ".properties") ? properties_read_java
+                                                 : properties_read_yaml)(&source);
     buffer_deinit(&raw);
     buffer_deinit(&text);
     return !error_is_set(error);

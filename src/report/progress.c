@@ -74,7 +74,7 @@ static void tell_events(struct progress *progress)
     const struct error *trouble = &rig->driver->trouble;
     if (error_is_set(trouble) && !progress->has_told_trouble)
         chronicle_tell(&rig->chronicle, task_now(&progress->task), "trouble", NULL, "%s%s%s",
-                       trouble->field, *trouble->field ? ": " : "", trouble->message);
+                       ERROR_ARGS(trouble));
     progress->has_told_trouble = error_is_set(trouble);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/confidence.h"
+#include "base/file.h"
 #include "plan/engine_config.h"
 #include "plan/fields.h"
 #include "plan/result.h"
@@ -175,6 +176,6 @@ void battery_conclude(json_t *result)
     if (!json_is_object(best))
         return;
     add_export(result, "yaml", SYNTAX_YAML);
-    if (slice_matches(slice_of(strrchr(text_at(result, "file"), '.')), SLICE(".properties")))
+    if (file_has_extension(text_at(result, "file"), ".properties"))
         add_export(result, "properties", SYNTAX_PROPERTIES);
 }

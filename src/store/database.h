@@ -10,7 +10,7 @@
  * and a migration from each earlier one. */
 #define STORE_FORMAT 1
 
-#define STATEMENT_LIMIT 24
+#define STATEMENT_LIMIT 32
 
 struct database {
     char *path;
