@@ -7,6 +7,7 @@
 
 #define PRECISION_BITS 7
 #define FIRST_BITS 2
+#define LONGEST_NUMBER 10 /* Bytes, when packed. */
 
 static uint32_t index_of(int64_t sample)
 {
@@ -15,9 +16,15 @@ static uint32_t index_of(int64_t sample)
     return (shift << PRECISION_BITS) + (uint32_t)(value >> shift);
 }
 
+static size_t slots_of(const struct histogram *histogram)
+{
+    return histogram->bits ? (size_t)1 << histogram->bits : 0;
+}
+
 size_t histogram_slots(const struct histogram *histogram)
 {
-    return histogram->buckets ? (size_t)1 << histogram->bits : 0;
+    INVARIANT(histogram->bits || !histogram->used);
+    return slots_of(histogram);
 }
 
 /* The bucket of that index, or the empty slot where it belongs. Multiplying by the golden ratio
@@ -33,21 +40,69 @@ static struct histogram_bucket *slot_for(const struct histogram *histogram, uint
     return &histogram->buckets[slot];
 }
 
-static void grow(struct histogram *histogram)
+/* Seven bits to a byte, the lowest first. The eighth says that more follow. */
+static uint8_t *put_number(uint8_t *at, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (uint8_t)(number | 0x80);
+    *at = (uint8_t)number;
+    return at + 1;
+}
+
+static uint64_t take_number(const uint8_t **at)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0;; shift += 7) {
+        uint8_t byte = *(*at)++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+}
+
+static struct histogram_bucket take_bucket(const uint8_t **at)
+{
+    uint64_t count = take_number(at);
+    return (struct histogram_bucket){count, (int64_t)take_number(at)};
+}
+
+void histogram_pack(struct histogram *histogram)
+{
+    if (!histogram->bits)
+        return;
+    uint8_t *packed = xmalloc((size_t)histogram->used * 2 * LONGEST_NUMBER), *end = packed;
+    for (size_t i = 0; i < slots_of(histogram); i++)
+        if (histogram->buckets[i].count)
+            end = put_number(put_number(end, histogram->buckets[i].count),
+                             (uint64_t)histogram->buckets[i].largest);
+    free(histogram->buckets);
+    histogram->packed = xrealloc(packed, GREATER((size_t)(end - packed), 1));
+    histogram->bits = 0;
+}
+
+/* Makes it a table with room for that many buckets. */
+static void grow(struct histogram *histogram, size_t wanted)
 {
     struct histogram old = *histogram;
-    histogram->bits = old.buckets ? old.bits + (old.bits < 8 ? 2 : 1) : FIRST_BITS;
-    histogram->buckets = xcalloc((size_t)1 << histogram->bits, sizeof(*histogram->buckets));
-    for (size_t i = 0; i < histogram_slots(&old); i++)
+    histogram->bits = FIRST_BITS;
+    while (slots_of(histogram) / 2 < wanted)
+        histogram->bits += histogram->bits < 8 ? 2 : 1;
+    histogram->buckets = xcalloc(slots_of(histogram), sizeof(*histogram->buckets));
+    for (size_t i = 0; i < slots_of(&old); i++)
         if (old.buckets[i].count)
             *slot_for(histogram, index_of(old.buckets[i].largest)) = old.buckets[i];
+    const uint8_t *at = old.packed;
+    for (size_t i = 0; !old.bits && i < old.used; i++) {
+        struct histogram_bucket bucket = take_bucket(&at);
+        *slot_for(histogram, index_of(bucket.largest)) = bucket;
+    }
     free(old.buckets);
 }
 
 static inline void add_bucket(struct histogram *histogram, struct histogram_bucket added)
 {
-    if (histogram->used >= histogram_slots(histogram) / 2)
-        grow(histogram);
+    if (histogram->used >= slots_of(histogram) / 2)
+        grow(histogram, histogram->used + 1);
     struct histogram_bucket *bucket = slot_for(histogram, index_of(added.largest));
     histogram->used += !bucket->count;
     histogram->samples += added.count;
@@ -68,11 +123,14 @@ void histogram_add_many(struct histogram *histogram, int64_t value, uint64_t cou
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
     /* Slots are in the order of their hashes, which would pile up in a table that is too small. */
-    while (histogram_slots(into) < histogram_slots(from))
-        grow(into);
-    for (size_t i = 0; i < histogram_slots(from); i++)
+    if (slots_of(into) / 2 < from->used)
+        grow(into, GREATER(into->used, from->used));
+    for (size_t i = 0; i < slots_of(from); i++)
         if (from->buckets[i].count)
             add_bucket(into, from->buckets[i]);
+    const uint8_t *at = from->packed;
+    for (size_t i = 0; !from->bits && i < from->used; i++)
+        add_bucket(into, take_bucket(&at));
 }
 
 int64_t histogram_percentile(const struct histogram *histogram, double percentile)

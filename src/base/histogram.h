@@ -13,7 +13,10 @@ struct histogram_bucket {
 };
 
 struct histogram {
-    struct histogram_bucket *buckets; /* A hash table of those in use, with 2^bits slots. */
+    union {
+        struct histogram_bucket *buckets; /* A hash table of those in use, with 2^bits slots. */
+        uint8_t *packed;                  /* While `bits` is 0. */
+    };
     uint32_t bits;
     uint32_t used;
     uint64_t samples;
@@ -23,6 +26,10 @@ struct histogram {
 void histogram_add(struct histogram *histogram, int64_t value);
 void histogram_add_many(struct histogram *histogram, int64_t value, uint64_t count);
 void histogram_merge(struct histogram *into, const struct histogram *from);
+
+/* Shrinks one that is done with to about a tenth, and loses nothing. It can still be added to and
+ * merged, but the next three cannot read it. */
+void histogram_pack(struct histogram *histogram);
 
 /* The length of `buckets`, in which an unused one has a count of 0. */
 size_t histogram_slots(const struct histogram *histogram);

@@ -42,6 +42,8 @@ static void compact(struct recent *recent, int64_t now_ns)
         }
     }
     recent->slice_count = recent->compacted_count = kept + 1;
+    for (size_t i = 0; i < kept; i++)
+        tally_pack(&recent->slices[i].tally);
 }
 
 static void count_entry(const struct recent *recent, const struct recent_entry *entry,
@@ -65,6 +67,8 @@ static void fold(struct recent *recent, int64_t now_ns)
          entry++) {
         if (!recent->slice_count ||
             !may_reach(&recent->slices[recent->slice_count - 1], entry->at_ns, now_ns)) {
+            if (recent->slice_count)
+                tally_pack(&recent->slices[recent->slice_count - 1].tally);
             RESERVE(recent->slices, recent->slice_count, recent->slice_capacity);
             recent->slices[recent->slice_count++] = (struct recent_slice){.first_ns = entry->at_ns};
         }

@@ -49,6 +49,15 @@ void tally_merge(struct tally *into, const struct tally *from)
         add_status(into, from->statuses[i]);
 }
 
+void tally_pack(struct tally *tally)
+{
+    for (size_t i = 0; i < OUTCOME_COUNT; i++) {
+        histogram_pack(&tally->latency[i]);
+        histogram_pack(&tally->unlagged[i]);
+        histogram_pack(&tally->unhindered[i]);
+    }
+}
+
 void tally_deinit(struct tally *tally)
 {
     for (size_t i = 0; i < OUTCOME_COUNT; i++) {

@@ -40,6 +40,7 @@ struct landing {
 
 void tally_add(struct tally *tally, const struct landing *landing, bool with_unlagged);
 void tally_merge(struct tally *into, const struct tally *from);
+void tally_pack(struct tally *tally); /* See `histogram_pack`. */
 void tally_deinit(struct tally *tally);
 
 /* Those with an outcome, `unfinished` included. */

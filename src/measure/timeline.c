@@ -16,6 +16,7 @@ static void halve(struct timeline *timeline)
             timeline->buckets[i / 2] = timeline->buckets[i];
         } else {
             tally_merge(&timeline->buckets[i / 2], &timeline->buckets[i]);
+            tally_pack(&timeline->buckets[i / 2]);
             tally_deinit(&timeline->buckets[i]);
         }
     }
@@ -29,6 +30,8 @@ struct tally *timeline_at(struct timeline *timeline, int64_t at_ns)
         halve(timeline);
     size_t index = (size_t)(at_ns / timeline_width(timeline));
     while (timeline->count <= index) {
+        if (timeline->count)
+            tally_pack(&timeline->buckets[timeline->count - 1]);
         RESERVE(timeline->buckets, timeline->count, timeline->capacity);
         timeline->buckets[timeline->count++] = (struct tally){0};
     }

@@ -8,8 +8,8 @@ from soak.findings import Findings
 from soak.stage import DEPENDENCIES, Stage
 from support.control import descriptors, memory_mib
 
-# Squall keeps a bounded history, and a record of each fault for its result.
-ALLOWANCE_MIB = 4
+# For its result, Squall keeps a bounded history of each dependency, and a record of each fault.
+HISTORY_MIB = 4
 KIB_PER_FAULT = 3
 
 LINGER_SECONDS = 10  # Twice what Squall may give a connection that is closing.
@@ -59,7 +59,7 @@ async def take_baseline(stage: Stage, findings: Findings) -> Footprint:
 async def check_return(stage: Stage, findings: Findings, baseline: Footprint, when: str) -> None:
     await empty_pools(stage)
     least = measure(stage, findings)
-    most_mib = (baseline.memory_mib + ALLOWANCE_MIB
+    most_mib = (baseline.memory_mib + HISTORY_MIB * len(DEPENDENCIES)
                 + (least.faults - baseline.faults) * KIB_PER_FAULT / 1024)
 
     def lowest() -> Footprint:

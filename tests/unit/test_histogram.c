@@ -42,6 +42,34 @@ TEST(merged_percentiles_are_within_one_percent_and_never_too_low)
     }
 }
 
+TEST(packing_loses_nothing_wherever_it_comes)
+{
+    struct histogram plain = {0}, parts[2] = {0}, merged = {0};
+    for (uint64_t i = 0; i < SAMPLES; i++) {
+        int64_t value = (int64_t)(random_derive(1, i) >> (1 + i % 63));
+        uint64_t count = UINT64_C(1) << i % 20;
+        histogram_add_many(&plain, value, count);
+        histogram_add_many(&parts[i % 2], value, count);
+        if (i % 333 == 0)
+            histogram_pack(&parts[i % 2]);
+    }
+    histogram_pack(&parts[0]);
+    histogram_pack(&parts[1]);
+    histogram_merge(&parts[0], &parts[1]);
+    histogram_pack(&parts[0]);
+    histogram_merge(&merged, &parts[0]);
+
+    assert_int_equal(merged.samples, plain.samples);
+    assert_int_equal(merged.used, plain.used);
+    for (int permille = 0; permille <= 1000; permille++)
+        assert_int_equal(histogram_percentile(&merged, permille / 10.0),
+                         histogram_percentile(&plain, permille / 10.0));
+    histogram_deinit(&plain);
+    histogram_deinit(&parts[0]);
+    histogram_deinit(&parts[1]);
+    histogram_deinit(&merged);
+}
+
 TEST(the_extremes_are_kept)
 {
     struct histogram histogram = {0};
@@ -57,6 +85,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(merged_percentiles_are_within_one_percent_and_never_too_low),
+        cmocka_unit_test(packing_loses_nothing_wherever_it_comes),
         cmocka_unit_test(the_extremes_are_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
