@@ -108,15 +108,16 @@ void recent_add_event(struct recent *recent, int64_t now_ns, enum event event)
     entry->events[event] = 1;
 }
 
+static bool takes_bytes(const struct recent_entry *entry, int64_t now_ns)
+{
+    return !entry->is_landing && now_ns - entry->at_ns < BYTES_GRAIN_NS;
+}
+
 void recent_add_bytes(struct recent *recent, int64_t now_ns, enum traffic traffic, size_t count)
 {
-    struct recent_entry *entry =
-        recent->entry_count ? &recent->entries[recent->entry_count - 1] : NULL;
-    if (!entry || entry->is_landing || now_ns - entry->at_ns >= BYTES_GRAIN_NS) {
-        entry = new_entry(recent, now_ns);
-        *entry = (struct recent_entry){.at_ns = now_ns, .bytes = {0}};
-    }
-    entry->bytes[traffic] += count;
+    if (!recent->entry_count || !takes_bytes(&recent->entries[recent->entry_count - 1], now_ns))
+        *new_entry(recent, now_ns) = (struct recent_entry){.at_ns = now_ns, .bytes = {0}};
+    recent->entries[recent->entry_count - 1].bytes[traffic] += count;
 }
 
 void recent_sum(const struct recent *recent, int64_t since_ns, struct tally *sum)

@@ -91,9 +91,8 @@ static void take_packets(struct connection *connection)
 
 static void send_replies(struct connection *connection)
 {
-    buffer_append(&connection->socket->live->output, buffer_slice(&connection->unsent));
+    socket_write(connection->socket, buffer_slice(&connection->unsent));
     buffer_deinit(&connection->unsent);
-    socket_flush(connection->socket);
 }
 
 static int64_t idle_deadline(const struct connection *connection)

@@ -119,9 +119,8 @@ static void tend_socket(struct dns_relay *relay)
     relay->has_failed = socket->has_ended;
     if (socket->has_ended || socket->is_connecting)
         return;
-    buffer_append(&socket->live->output, buffer_slice(&relay->unsent));
+    socket_write(socket, buffer_slice(&relay->unsent));
     buffer_deinit(&relay->unsent);
-    socket_flush(socket);
 }
 
 static void on_wake(struct task *task)

@@ -22,7 +22,6 @@ struct http_link {
     bool request_is_sent;
     bool has_heard;
     bool is_tunnel;
-    bool sent_fin;
     bool got_extra_bytes;
 };
 
@@ -129,13 +128,11 @@ static void write_request(struct http_link *link)
 
 static void follow_tunnel(struct http_link *link)
 {
-    if (link->request_is_sent && !link->sent_fin && !socket_is_backed_up(link->socket)) {
+    if (link->request_is_sent && !socket_is_backed_up(link->socket))
         socket_shut_down(link->socket);
-        link->sent_fin = true;
-    }
     if (link->socket->has_ended && !link->port->has_ended)
         port_send_end(link->port, NULL);
-    if (link->port->has_ended && (link->sent_fin || link->socket->write_error))
+    if (link->port->has_ended && (link->socket->is_shutting || link->socket->write_error))
         finish_call(link);
 }
 
@@ -211,7 +208,7 @@ static void link_close(struct link *base)
     if (link->hop && !link->calls)
         hop_withdraw(link->hop);
     /* Between our own sockets a reset leaves no TIME_WAIT, which would soon use up the ports. */
-    socket_close(link->socket, link->hop && !link->sent_fin);
+    socket_close(link->socket, link->hop && !link->socket->is_shutting);
     hop_release(link->hop);
     http_reader_deinit(&link->reader);
     task_cancel(&link->task);

@@ -43,7 +43,6 @@ struct http_server {
     bool has_answer;
     bool answer_is_stream;
     bool is_tunnel;
-    bool sent_fin;
     bool sent_first_byte;
 };
 
@@ -245,10 +244,8 @@ static void follow_tunnel(struct http_server *server)
         port_send_end(port, NULL);
     if (port_peek(port) || socket_is_backed_up(server->socket))
         return;
-    if (port->peer->has_ended && !server->sent_fin) {
+    if (port->peer->has_ended)
         socket_shut_down(server->socket);
-        server->sent_fin = true;
-    }
     /* A caller that is still sending must learn that its bytes go nowhere. */
     if (port_peer_closed(port))
         begin_ending(server, port->has_ended ? ENDING_FLUSH : ENDING_RESET);

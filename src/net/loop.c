@@ -1,6 +1,7 @@
 #include "net/loop.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -106,7 +107,12 @@ struct address local_address(int descriptor)
 
 int unbound_socket(const struct address *address, int type)
 {
-    return socket(address->is_v6 ? AF_INET6 : AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int descriptor = socket(address->is_v6 ? AF_INET6 : AF_INET, type, 0);
+    if (descriptor >= 0) {
+        fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+        fcntl(descriptor, F_SETFL, O_NONBLOCK);
+    }
+    return descriptor;
 }
 
 int bound_socket(const struct address *address, int type)

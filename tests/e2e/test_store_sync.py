@@ -31,7 +31,7 @@ class SyncTest(StoreTest):
                 for thread, text in re.findall(r"^(\d+) +(.*)", path.read_text(), re.M)]
 
     def assert_synced_before_answer(self, status, stored_text):
-        server = self.start_traced(",read,write,writev,sendmsg,sendto,pwrite64")
+        server = self.start_traced(",recvfrom,sendto,pwrite64")
         post(server, "first")
         answer = post(server, "watched")
         self.assertEqual(answer.status, status)
@@ -40,11 +40,11 @@ class SyncTest(StoreTest):
         def find(pattern, start):
             return next(i for i in range(start, len(calls)) if re.match(pattern, calls[i][1]))
 
-        arrived = find(r"read\(.*POST /watched", 0)
+        arrived = find(r"recvfrom\(.*POST /watched", 0)
         written = find(rf"pwrite64\(\d+<.*-wal>.*{text}", arrived)
         synced = find(SYNC, written)
         # Of the hops that an answer takes, only the last has the engine's own headers.
-        answered = find(rf"(write|send).*HTTP/1.1 {status}.*Squall-Outcome", arrived)
+        answered = find(rf"sendto.*HTTP/1.1 {status}.*Squall-Outcome", arrived)
         self.assertLess(synced, answered)
         self.assertNotEqual(calls[synced][0], calls[answered][0], "the loop's thread synced")
 
