@@ -60,6 +60,7 @@ def load_rows(upstream: Nginx) -> Rows:
     yield "Load at 4,000 a second: k6, us a request", k6.microseconds, None
     yield "  dep:load, of that", own.microseconds / k6.microseconds, 0.4
     fast = generators.squall_load(upstream, 20000)
+    yield "  dep:load at 20,000 a second, of that", fast.microseconds / k6.microseconds, None
     yield "  fell behind at 20,000 a second (1 is yes)", not fast.is_on_schedule, 0
 
 
