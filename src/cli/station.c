@@ -27,7 +27,14 @@ int station_close(struct station *station, int status)
     if (station->driver)
         station->driver->free(station->driver);
     console_close(&station->console);
-    return event_log_close(&station->log, &error) ? status : command_fail(&error);
+    if (event_log_close(&station->log, &error))
+        return status;
+    /* Whoever left the log unread may have left standard error full too. */
+    struct console errors = console_open(stderr, station->options->program, false);
+    console_never_wait(&errors);
+    console_say(&errors, "squall: %s", error.message);
+    console_close(&errors);
+    return EXIT_BAD_INPUT;
 }
 
 static void on_entry(void *context, const json_t *entry)

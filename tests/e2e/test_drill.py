@@ -239,8 +239,13 @@ class Safety(DrillTest):
         wait_until(lambda: ask(f"127.0.0.1:{port}", "GET", "/").status == 503, "the fault")
         self.assertEqual(ask(admin, "POST", "/v1/stop").json, {"stopped": 1, "aborted": True})
         self.assertEqual(ask(f"127.0.0.1:{port}", "GET", "/").status, 200)
+        with open(f"/proc/{process.pid}/fd/2", "wb", buffering=0) as errors:
+            os.set_blocking(errors.fileno(), False)
+            while errors.write(b"."):  # No room is left for the word that the log lost lines.
+                pass
         process.terminate()
         wait_until(lambda: process.poll() is not None, "the exit")
+        self.assertEqual(process.returncode, 2)
         self.assertEqual(len(self.saved("out.json")["scenarios"][0]["faults"]), 1)
 
 
