@@ -6,19 +6,27 @@
 #include "report/export.h"
 #include "report/lua_text.h"
 
-/* From the stretches in which no fault touched it. NULL if there was none. */
+/* From the stretches before the first fault. Failing that, from those that no fault touched; a
+ * delayed call may end in one of them, so their tail is not taken on trust. NULL if there is none.
+ */
 static json_t *healthy_latency(const struct timeline *timeline)
 {
     struct histogram healthy = {0};
-    for (const struct tally *bucket = timeline->buckets;
-         bucket && bucket < timeline->buckets + timeline->count; bucket++)
+    bool is_after_fault = false;
+    for (size_t i = 0; i < timeline->count; i++) {
+        const struct tally *bucket = &timeline->buckets[i];
+        if (bucket->events[EVENT_INJECTED] && healthy.samples && !is_after_fault)
+            break;
+        is_after_fault |= bucket->events[EVENT_INJECTED] > 0;
         if (!bucket->events[EVENT_INJECTED] && !bucket->events[EVENT_RETRY])
             histogram_merge(&healthy, &bucket->latency[OUTCOME_OK]);
+    }
     json_t *latency = NULL;
     if (healthy.samples) {
-        /* A delayed call may end in a later stretch, so the tail is not taken on trust. */
         int64_t p50_ns = GREATER(histogram_percentile(&healthy, 50), 100 * MICROSECOND);
-        int64_t p99_ns = LESSER(histogram_percentile(&healthy, 99), 10 * p50_ns);
+        int64_t p99_ns = histogram_percentile(&healthy, 99);
+        if (is_after_fault)
+            p99_ns = LESSER(p99_ns, 10 * p50_ns);
         latency = json_pack("{ss ss}", "p50", duration_text(p50_ns).text, "p99",
                             duration_text(GREATER(p99_ns, p50_ns + p50_ns / 10)).text);
     }
