@@ -64,6 +64,13 @@ char *file_beside(const char *origin, const char *path)
     return xformat("%.*s%s", slash ? (int)(slash + 1 - origin) : 0, slash ? origin : "", path);
 }
 
+bool file_is_same(const char *first, const char *second)
+{
+    struct stat a, b;
+    return first && second && stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 bool file_has_extension(const char *path, const char *extension)
 {
     return path && slice_matches(slice_of(strrchr(path, '.')), slice_of(extension));

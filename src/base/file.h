@@ -16,6 +16,9 @@ int file_open_to_append(const char *path, struct error *error);
 /* `path` as seen from the folder of the file `origin`, which may be NULL. Free it. */
 char *file_beside(const char *origin, const char *path);
 
+/* Whether both name one regular file. Either may be NULL. */
+bool file_is_same(const char *first, const char *second);
+
 /* `extension` has its dot, and matches in any letter case. `path` may be NULL. */
 bool file_has_extension(const char *path, const char *extension);
 

@@ -43,6 +43,21 @@ static json_t *names_of(json_t *set)
     return names;
 }
 
+static void warn_of_unread_configs(struct checker *checker, const struct suite *suite)
+{
+    for (size_t i = 0; i < json_array_size(suite->configs); i++) {
+        const char *path = json_string_value(json_array_get(suite->configs, i));
+        if (!options_has_input(checker->options, path))
+            checker_add(
+                checker,
+                json_pack(
+                    "{ss ss ss ss so si}", "id", "unread-file", "verdict", "warn", "message",
+                    "this file was not checked, since a folder stands for its .lua files alone",
+                    "fix", "name it on the command line too", "file", result_text(slice_of(path)),
+                    "line", 1));
+    }
+}
+
 /* `scenarios` are the options with only the paths that are no configs. */
 static int check_all(const struct options *options, const struct options *scenarios)
 {
@@ -66,6 +81,7 @@ static int check_all(const struct options *options, const struct options *scenar
     struct checker checker = {
         .options = options, .findings = json_array(), .idle_profiles = json_object()};
     check_scenarios(&checker, &suite);
+    warn_of_unread_configs(&checker, &suite);
     for (size_t i = 0; options_path(options, i); i++)
         if (properties_is_path(options_path(options, i)))
             check_config(&checker, options_path(options, i));
@@ -104,7 +120,8 @@ const struct command command_check = {
         "A scenario is rehearsed in virtual time, with mocks in place of real services. That does\n"
         "not say whether its expectations hold; `run` and `sim` do. Its resilience settings, and\n"
         "those in Spring Boot's .yml or .properties, are checked for the known mistakes. With\n"
-        "--rate that includes whether each breaker can open at all.\n\n"
+        "--rate that includes whether each breaker can open at all. A folder stands for its\n"
+        ".lua files, so name each config.\n\n"
         "  squall check scenarios/\n"
         "  squall check application.yml --rate 5 --profile prod\n",
     .flags = NAMES("--set", "--rate", "--replicas", SPRING_FLAGS, REPORT_FLAGS),

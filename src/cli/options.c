@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include "base/file.h"
 #include "base/suggest.h"
 #include "cli/command.h"
 #include "cli/flags.h"
@@ -128,4 +129,12 @@ void options_deinit(struct options *options)
     json_decref(options->labels);
     json_decref(options->vary);
     json_decref(options->traffic.latency);
+}
+
+bool options_has_input(const struct options *options, const char *path)
+{
+    for (size_t i = 0; options_path(options, i); i++)
+        if (file_is_same(path, options_path(options, i)))
+            return true;
+    return file_is_same(path, options->config);
 }

@@ -97,3 +97,6 @@ static inline const char *options_path(const struct options *options, size_t ind
 {
     return json_string_value(json_array_get(options->paths, index));
 }
+
+/* Whether the command line names that file, by any path, as one to read. */
+bool options_has_input(const struct options *options, const char *path);

@@ -30,21 +30,6 @@ struct console outputs_console(const struct options *options)
     return console_open(stream, options->program, options->is_quiet);
 }
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a, b;
-    return first && second && stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-static bool is_input(const struct options *options, const char *path)
-{
-    for (size_t i = 0; options_path(options, i); i++)
-        if (is_same_file(path, options_path(options, i)))
-            return true;
-    return is_same_file(path, options->config);
-}
-
 /* Someone's own scenario is not to be lost to a slip of the hand. */
 static void refuse_foreign_scenario(const char *path, struct error *error)
 {
@@ -60,7 +45,7 @@ static void refuse_foreign_scenario(const char *path, struct error *error)
 bool outputs_prepare(const struct options *options, struct error *error)
 {
     for (enum output output = 0; output < OUTPUT_COUNT; output++)
-        if (is_input(options, options->outputs[output]))
+        if (options_has_input(options, options->outputs[output]))
             error_set(error, ERROR_INPUT, "%s is an input too, so no report may go there",
                       options->outputs[output]);
     refuse_foreign_scenario(options->outputs[OUTPUT_EXPORT], error);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -10,6 +11,7 @@
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "plan/fields.h"
+#include "plan/properties.h"
 #include "report/remarks.h"
 #include "sim/simulate.h"
 
@@ -47,6 +49,9 @@ static void add_folder(struct suite *suite, const char *folder, struct error *er
             add_folder(suite, path, error);
         else if (file_has_extension(entries[i]->d_name, ".lua"))
             add_file(suite, path, false, error);
+        else if (properties_is_path(path) &&
+                 strncasecmp(entries[i]->d_name, "application.", 12) == 0)
+            json_array_append_new(suite->configs, json_string_nocheck(path));
         free(path);
         free(entries[i]);
     }
@@ -107,7 +112,7 @@ static void need_declared(const struct suite *suite, json_t *given, const char *
 
 bool suite_open(struct suite *suite, const struct options *options, struct error *error)
 {
-    *suite = (struct suite){.options = options, .broken = json_array()};
+    *suite = (struct suite){.options = options, .broken = json_array(), .configs = json_array()};
     if (!options_path(options, 0))
         return error_set(error, ERROR_INPUT,
                          "%s needs a scenario file or a folder; `squall init` writes one",
@@ -191,4 +196,5 @@ void suite_deinit(struct suite *suite)
     }
     free(suite->files);
     json_decref(suite->broken);
+    json_decref(suite->configs);
 }

@@ -18,7 +18,8 @@ struct suite {
     struct suite_file *files;
     size_t count;
     size_t capacity;
-    json_t *broken; /* A result for each file whose top level failed. */
+    json_t *broken;  /* A result for each file whose top level failed. */
+    json_t *configs; /* The paths of Spring Boot's main files that lie in the folders. */
 };
 
 /* Fails if a path cannot be read, or a flag names what no file declares. Either way `suite` must

@@ -106,6 +106,15 @@ class ConfigTest(ScenarioTest):
         self.assertEqual([each["id"] for each in result["findings"][1:]], ["unread-file"] * 2)
         self.assertEqual(result["unchecked_profiles"], ["prod"])
 
+    def test_a_config_in_a_folder_of_scenarios_is_not_skipped_in_silence(self):
+        self.write_scenario(HOLDS)
+        self.write("deploy.yml", "kind: Pod")
+        config = self.write("conf/application.yml", "resilience4j.retry.instances.pay.maxAttempts: 2")
+        findings = self.result("check", ".")["findings"]
+        self.assertEqual([(each["id"], each["verdict"], each["file"]) for each in findings],
+                         [("unread-file", "warn", "./conf/application.yml")])
+        self.assertNotIn("unread-file", complaints(self.result("check", ".", config)))
+
     def test_a_file_with_no_settings_is_no_pass(self):
         result = self.result("check", self.write("a.yml", "server.port: 80"), status=2)
         self.assertEqual(complaints(result), {"config": "fail"})
