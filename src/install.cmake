@@ -21,6 +21,9 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/scenarios DESTINATION ${data}/squall
         PATTERN node_modules EXCLUDE PATTERN .luarc.json EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+# So that the manual's links to the catalogue hold.
+file(CREATE_LINK ../../squall/scenarios ${CMAKE_CURRENT_BINARY_DIR}/generated/scenarios SYMBOLIC)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/generated/scenarios DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
