@@ -66,7 +66,7 @@ const struct command command_run = {
         "A folder stands for every .lua file below it. A dependency with no upstream gets a mock\n"
         "server on loopback. A scenario may take an hour, unless --time-limit says otherwise.\n\n"
         "  squall run scenarios/retries --junit results.xml\n"
-        "  squall run outage.lua --upstream payments=http://localhost:9000\n",
+        "  squall run outage.lua --upstream api=http://localhost:9000\n",
     .flags = NAMES("--seed", "--set", "--upstream", "--filter", "--time-limit", "--dns-forward",
                    "--log", REPORT_FLAGS),
     .run = run,

@@ -100,7 +100,8 @@ static void settle(struct breaker *breaker, int64_t now_ns, const struct breaker
         return;
     prepare_to_open(self, now_ns);
     if (self->config.rule == COCKATIEL_CONSECUTIVE)
-        breaker_enter(breaker, BREAKER_OPEN, now_ns, "%" PRIu64 " failures in a row", self->streak);
+        breaker_enter(breaker, BREAKER_OPEN, now_ns, "%" PRIu64 " failure%s in a row", self->streak,
+                      self->streak == 1 ? "" : "s");
     else
         breaker_enter(breaker, BREAKER_OPEN, now_ns, "failure rate %s of %" PRIu64 " calls",
                       ratio_text(self->window.failed, self->window.calls).text, self->window.calls);

@@ -131,8 +131,8 @@ static void trip(struct gobreaker *self, int64_t now_ns)
         breaker_enter(breaker, BREAKER_OPEN, now_ns, "failure ratio %s of %" PRIu64 " requests",
                       ratio_text(total.failures, total.requests).text, total.requests);
     else
-        breaker_enter(breaker, BREAKER_OPEN, now_ns, "%" PRIu64 " failures in a row",
-                      total.failure_streak);
+        breaker_enter(breaker, BREAKER_OPEN, now_ns, "%" PRIu64 " failure%s in a row",
+                      total.failure_streak, total.failure_streak == 1 ? "" : "s");
 }
 
 static void settle(struct breaker *breaker, int64_t now_ns, const struct breaker_ticket *ticket,

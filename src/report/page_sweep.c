@@ -75,7 +75,7 @@ static void add_front(const struct page *page, const json_t *result, const json_
     for (size_t i = 0; i < json_array_size(ranked); i++)
         if (flag_at(json_array_get(ranked, i), "on_front"))
             json_array_append(front, json_array_get(ranked, i));
-    if (json_array_size(front)) {
+    if (json_array_size(front) && json_array_size(json_object_get(result, "minimize")) > 1) {
         page_say(page, "The trade-off front, where one mean improves only at the cost of another:");
         add_table(page, result, front);
     }
