@@ -109,7 +109,8 @@ class ConfigTest(ScenarioTest):
     def test_a_config_in_a_folder_of_scenarios_is_not_skipped_in_silence(self):
         self.write_scenario(HOLDS)
         self.write("deploy.yml", "kind: Pod")
-        config = self.write("conf/application.yml", "resilience4j.retry.instances.pay.maxAttempts: 2")
+        config = self.write("conf/application.yml",
+                            "resilience4j.retry.instances.pay.maxAttempts: 2")
         findings = self.result("check", ".")["findings"]
         self.assertEqual([(each["id"], each["verdict"], each["file"]) for each in findings],
                          [("unread-file", "warn", "./conf/application.yml")])

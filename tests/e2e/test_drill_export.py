@@ -77,13 +77,14 @@ class Export(ScenarioTest, ControlTest):
         wait_until(lambda: self.api("GET", "/v1/dependencies/api").json["breaker"] == state, state)
 
     def test_the_mock_keeps_a_long_tail_and_none_of_a_fault(self):
-        slow = self.write("slow.lua", """dependency("api", { listen = "127.0.0.1:0", mock = { latency = "2ms" } })
-            :inject(fault.latency("500ms"), { chance = "10%" })""")
-        self.squall("drill", self.write_scenario("""
+        slow = self.serve(self.write("slow.lua", """
+            dependency("api", { listen = "127.0.0.1:0", mock = { latency = "2ms" } })
+            :inject(fault.latency("500ms"), { chance = "10%" })"""))
+        name = self.write_scenario("""
             api:load({ rate = 100 }) sleep("3s")
             api:inject(fault.latency("2s"), { duration = "200ms" }) sleep("3s")
-            expect(1):equals(1)""", 'local api = dependency("api", {})'),
-            "--upstream", f"api={self.serve(slow).url}", *ONCE)
+            expect(1):equals(1)""", 'local api = dependency("api", {})')
+        self.squall("drill", name, "--upstream", f"api={slow.url}", *ONCE)
         self.assertRegex(self.exported(), r'p99 = "[5-9]\d\dms"')
 
     def test_layers_and_text_come_through_and_credentials_do_not(self):
