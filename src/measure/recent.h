@@ -1,6 +1,7 @@
 /* What happened lately, for questions such as "the last 10 s". The newest few thousand entries are
- * kept one by one. Older ones are added up in slices that widen as they age, so memory is bounded
- * and the far edge of any stretch is right to within 2% of its length. A zeroed one is empty. */
+ * kept one by one. Older ones are added up in slices that widen as they age, so memory grows only
+ * with the logarithm of time, and the far edge of any stretch is right to within 2% of its length.
+ * A zeroed one is empty. */
 #pragma once
 
 #include "measure/tally.h"

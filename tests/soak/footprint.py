@@ -1,5 +1,6 @@
 """Squall's descriptors and resident memory, while it has nothing to do."""
 import asyncio
+import math
 import signal
 import time
 from typing import Callable, NamedTuple
@@ -8,8 +9,10 @@ from soak.findings import Findings
 from soak.stage import DEPENDENCIES, Stage
 from support.control import descriptors, memory_mib
 
-# For its result, Squall keeps a bounded history of each dependency, and a record of each fault.
-HISTORY_MIB = 4
+# For its result, Squall keeps a history of each dependency, and a record of each fault. The history
+# is merged as it ages, so it grows with the logarithm of time, where a leak would grow with time.
+FIRST_MINUTE_MIB = 4
+MIB_PER_DOUBLING = 0.75
 KIB_PER_FAULT = 3
 
 LINGER_SECONDS = 10  # Twice what Squall may give a connection that is closing.
@@ -21,6 +24,7 @@ class Footprint(NamedTuple):
     descriptors: int
     memory_mib: float
     faults: int
+    at_seconds: float
 
 
 async def wait_for(condition: Callable[[], bool], seconds: float) -> None:
@@ -32,7 +36,15 @@ async def wait_for(condition: Callable[[], bool], seconds: float) -> None:
 
 def measure(stage: Stage, findings: Findings) -> Footprint:
     return Footprint(descriptors(stage.squall), memory_mib(stage.squall, "VmRSS"),
-                     sum(findings.seen[name, "faults injected"] for name in DEPENDENCIES))
+                     sum(findings.seen[name, "faults injected"] for name in DEPENDENCIES),
+                     time.monotonic())
+
+
+def allowed_mib(baseline: Footprint, now: Footprint) -> float:
+    doublings = math.log2(max((now.at_seconds - baseline.at_seconds) / 60, 1))
+    return (baseline.memory_mib
+            + (FIRST_MINUTE_MIB + MIB_PER_DOUBLING * doublings) * len(DEPENDENCIES)
+            + (now.faults - baseline.faults) * KIB_PER_FAULT / 1024)
 
 
 async def empty_pools(stage: Stage) -> None:
@@ -59,8 +71,7 @@ async def take_baseline(stage: Stage, findings: Findings) -> Footprint:
 async def check_return(stage: Stage, findings: Findings, baseline: Footprint, when: str) -> None:
     await empty_pools(stage)
     least = measure(stage, findings)
-    most_mib = (baseline.memory_mib + HISTORY_MIB * len(DEPENDENCIES)
-                + (least.faults - baseline.faults) * KIB_PER_FAULT / 1024)
+    most_mib = allowed_mib(baseline, least)
 
     def lowest() -> Footprint:
         nonlocal least
