@@ -134,7 +134,13 @@ class ServerTest(AppTest):
         self.assert_no_verdict(shell("sleep 60 & : {port}", READY), "stay in the foreground")
         self.assert_no_verdict(shell("sleep 60; : {port}", READY + ', ready_within = "300ms"'),
                                "not ready within 300ms", "refused", "printed nothing")
-        self.assert_no_verdict(f'app("a", {{ command = {{ {WEB}, "{{port}}" }}, '
+        # The deadline may hang up on the last question. Python's server would then print a
+        # traceback, long enough to push the request out of the lines that are shown.
+        self.write("a.js", """
+            require("http").createServer((q, a) => {
+              console.log(q.method, q.url); a.writeHead(404).end()
+            }).listen(process.argv[2], "127.0.0.1")""")
+        self.assert_no_verdict('app("a", { command = { "node", "a.js", "{port}" }, '
                                'ready = "http://127.0.0.1:{port}/nope?a=1", ready_within = "3s" })',
                                "it answered 404", "GET /nope?a=1")
 
