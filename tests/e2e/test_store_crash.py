@@ -1,7 +1,12 @@
 """The short form of scripts/crash-test."""
+import socket
+import tempfile
 import unittest
+from pathlib import Path
 
-from support.crash import BREACHES, prove
+from support.crash import BREACHES, CrashProof, prove
+from support.ledger import Ledger
+from support.wire import request
 
 
 class CrashTest(unittest.TestCase):
@@ -15,3 +20,32 @@ class CrashTest(unittest.TestCase):
         counts = prove(rounds=1, store="memory")
         self.assertGreater(counts["lost"], 0)
         self.assertGreater(counts["forgotten"], 0)
+
+
+class JudgementTest(unittest.TestCase):
+    def breaches_after(self, *deliveries):
+        """Each of `deliveries` turns the request of an acknowledged write into what nginx gets."""
+        with tempfile.TemporaryDirectory() as folder, Ledger(Path(folder)) as ledger:
+            proof = CrashProof(Path(folder), ledger, "memory")
+            write = next(write for write in proof.new_writes() if write.key)
+            whole = request(f"POST {write.target}", f"Idempotency-Key: {write.key}",
+                            body=write.body.encode())
+            for count, deliver in enumerate(deliveries, 1):
+                with socket.create_connection(("127.0.0.1", ledger.port)) as connection:
+                    connection.sendall(deliver(whole))
+                ledger.log(at_least=count)
+            proof.check_arrivals([write], proof.read_arrivals())
+        return [name for name in BREACHES if proof.counts[name]]
+
+    def test_a_write_that_is_cut_short_and_then_repeated_breaks_no_promise(self):
+        self.assertEqual(self.breaches_after(without_body, bytes), [])
+
+    def test_a_write_that_is_only_cut_short_is_lost(self):
+        self.assertEqual(self.breaches_after(without_body), ["lost"])
+
+    def test_a_write_with_another_body_is_altered(self):
+        self.assertEqual(self.breaches_after(lambda whole: whole[:-1] + b"!"), ["altered"])
+
+
+def without_body(whole):
+    return whole[:whole.index(b"\r\n\r\n") + 4]

@@ -101,6 +101,16 @@ class CrashProof:
         self.counts["kills under load"] += 1
         return [writer.result() for writer in writers]
 
+    def read_arrivals(self):
+        """A kill can fall between a request's head and its body. nginx refuses it with 400."""
+        arrivals = defaultdict(list)
+        for position, entry in enumerate(self.ledger.log()):
+            if entry["status"] == 400:
+                self.counts["cut short"] += 1
+            else:
+                arrivals[entry["target"]].append({**entry, "position": position})
+        return arrivals
+
     def check_arrivals(self, acknowledged, arrivals):
         for write in acknowledged:
             self.counts["lost"] += not arrivals[write.target]
@@ -109,7 +119,9 @@ class CrashProof:
             keys = {entry["key"] for entry in own} | ({write.key} if write.key else set())
             self.counts["repeat deliveries"] += len(own[1:])
             self.counts["under two keys"] += len(keys) > 1 or (len(own) > 1 and "" in keys)
-            self.counts["altered"] += any(entry["body"] != write.body for entry in own)
+            # A 400 that Squall lived to relay is no kill's doing.
+            self.counts["altered"] += (write.status == 400
+                                       or any(entry["body"] != write.body for entry in own))
 
     def check_order(self, queued, arrivals):
         """No write may be delivered after one that was made when it already had its receipt."""
@@ -136,9 +148,7 @@ class CrashProof:
         for write in queued:
             await_settled(server, write.answer.headers["Location"])
         self.ledger.stop()
-        arrivals = defaultdict(list)
-        for position, entry in enumerate(self.ledger.log()):
-            arrivals[entry["target"]].append({**entry, "position": position})
+        arrivals = self.read_arrivals()
         self.check_arrivals(acknowledged, arrivals)
         self.check_order(queued, arrivals)
         self.check_answers(server, acknowledged, arrivals)

@@ -17,7 +17,8 @@ events { worker_connections 1000; }
 http {
     log_format fields escape=json
         '{"id": "$request_id", "method": "$request_method", "target": "$request_uri",'
-        ' "key": "$http_idempotency_key", "user": "$http_authorization", "body": "$request_body"}';
+        ' "key": "$http_idempotency_key", "user": "$http_authorization", "body": "$request_body",'
+        ' "status": $status}';
     client_body_temp_path temp;
     fastcgi_temp_path temp;
     proxy_temp_path temp;
