@@ -21,7 +21,13 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/scenarios DESTINATION ${data}/squall
         PATTERN node_modules EXCLUDE PATTERN .luarc.json EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-# So that the manual's links to the catalogue hold.
+# So that the manual's links hold.
+foreach(path scripts/deploy/Dockerfile scripts/deploy/sidecar.yaml scripts/deploy/sweep.yaml
+             src/admin/openapi.yaml src/script/batteries/audit.lua
+             src/script/batteries/resilience4j.lua tests/data/breaker-traces/README.md)
+    cmake_path(GET path PARENT_PATH folder)
+    install(FILES ${PROJECT_SOURCE_DIR}/${path} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})
+endforeach()
 file(CREATE_LINK ../../squall/scenarios ${CMAKE_CURRENT_BINARY_DIR}/generated/scenarios SYMBOLIC)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/generated/scenarios DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

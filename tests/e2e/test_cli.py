@@ -192,10 +192,19 @@ class CheckTest(ScenarioTest):
 
 
 class InstallTest(ScenarioTest):
-    def test_the_installed_program_works_away_from_the_checkout(self):
+    def setUp(self):
+        super().setUp()
         # Only this part is installed, as the whole would leave its manifest in the build folder.
         subprocess.run(["cmake", "--install", Path(SQUALL).parent / "src", "--prefix", self.folder],
                        check=True, capture_output=True)
+
+    def test_every_link_in_the_installed_manual_leads_to_a_file(self):
+        links = [page.parent / target for page in (self.folder / "share/doc").rglob("*.md")
+                 for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+        self.assertGreater(len(links), 100)
+        self.assertEqual([link for link in links if not link.exists()], [])
+
+    def test_the_installed_program_works_away_from_the_checkout(self):
         program = self.folder / "bin/squall"
         self.squall("init", "new", program=program)
         self.assertIn("1 passed", self.squall("sim", "new", "--seed", 1, program=program).stdout)
