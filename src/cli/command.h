@@ -14,6 +14,7 @@ enum exit_status {
 struct command {
     const char *name;
     const char *arguments; /* For the usage line. */
+    const char *verbs;     /* What its first argument can be, with spaces between; or NULL. */
     const char *summary;
     const char *help;         /* What follows the usage line. */
     const char *const *flags; /* The names of those it takes, ending in NULL. */

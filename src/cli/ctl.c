@@ -143,6 +143,7 @@ const struct command command_ctl = {
         "status [FLAGS]\n       squall ctl inject DEPENDENCY SPEC [FLAGS]\n"
         "       squall ctl heal [DEPENDENCY] [FLAGS]\n       squall ctl note TEXT [FLAGS]\n"
         "       squall ctl next|stop|exit [FLAGS]",
+    .verbs = "status inject heal next note stop exit",
     .summary = "Shows and controls a running `serve` or `drill`",
     .help =
         "A SPEC is as for `serve --fault`. The fault lasts ten minutes, unless it has a duration.\n"

@@ -4,8 +4,6 @@
 #include "cli/flags.h"
 #include "plan/setting.h"
 
-#define CTL_VERBS "status inject heal next note stop exit"
-
 #define EACH_COMMAND(command)                                                                      \
     for (const struct command *const *command = commands; *command; command++)
 
@@ -72,7 +70,7 @@ static void put_bash(void)
         printf("        %s) flags='", (*command)->name);
         for (const char *const *name = (*command)->flags; *name; name++)
             printf("%s ", *name);
-        puts(*command == &command_ctl ? "' verbs='" CTL_VERBS "' ;;" : "' ;;");
+        printf("' verbs='%s' ;;\n", (*command)->verbs ? (*command)->verbs : "");
     }
     puts("        esac\n    fi\n    [[ $word == -* ]] && verbs=\"$flags --help\"\n"
          "    mapfile -t COMPREPLY < <(compgen -W \"$verbs\" -- \"$word\")\n}\n"
@@ -104,16 +102,20 @@ static void put_zsh(void)
             put_quoted(flag->help, "\"`$\\[]");
             printf("]%s\"", flag->value ? ":value:_files" : "");
         }
-        puts(*command == &command_ctl ? " '1:verb:(" CTL_VERBS ")' '*: :' ;;"
-                                      : " '*:file:_files' ;;");
+        if ((*command)->verbs)
+            printf(" '1:verb:(%s)' '*: :' ;;\n", (*command)->verbs);
+        else
+            puts(" '*:file:_files' ;;");
     }
     puts("esac");
 }
 
 static void put_fish(void)
 {
-    puts("complete -c squall -n '__fish_seen_subcommand_from ctl' -f -a '" CTL_VERBS "'");
     EACH_COMMAND (command) {
+        if ((*command)->verbs)
+            printf("complete -c squall -n '__fish_seen_subcommand_from %s' -f -a '%s'\n",
+                   (*command)->name, (*command)->verbs);
         printf("complete -c squall -n __fish_use_subcommand -f -a %s -d \"", (*command)->name);
         put_quoted((*command)->summary, "\"$\\");
         puts("\"");
@@ -144,6 +146,7 @@ static int generate(struct options *options)
 const struct command command_generate = {
     .name = "generate",
     .arguments = "man|bash|zsh|fish",
+    .verbs = "man bash zsh fish",
     .summary = "Prints the man page, or a shell's completions",
     .help = "An installed Squall has them in place already.\n\n  source <(squall generate bash)\n",
     .flags = (const char *const[]){NULL},
