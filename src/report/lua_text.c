@@ -65,7 +65,11 @@ static struct buffer entries_of(json_t *table, int indent)
     json_object_foreach (table, key, value) {
         append_key(&entries, key);
         buffer_append(&entries, SLICE(" = "));
-        lua_append_value(&entries, value, indent + 2);
+        const char *dependency = json_string_value(json_object_get(value, "dependency"));
+        if (dependency && (!strcmp(key, "upstream") || !strcmp(key, "alternate")))
+            lua_append_member(&entries, "deps", dependency);
+        else
+            lua_append_value(&entries, value, indent + 2);
         buffer_append(&entries, SLICE("\0"));
     }
     return entries;
@@ -89,10 +93,7 @@ static void append_table(struct buffer *out, json_t *table, int indent)
 
 void lua_append_value(struct buffer *out, json_t *value, int indent)
 {
-    const char *dependency = json_string_value(json_object_get(value, "dependency"));
-    if (dependency && json_object_size(value) == 1) {
-        lua_append_member(out, "deps", dependency);
-    } else if (json_is_object(value) || json_is_array(value)) {
+    if (json_is_object(value) || json_is_array(value)) {
         append_table(out, value, indent);
     } else if (json_is_string(value)) {
         lua_append_string(out, (struct slice){json_string_value(value), json_string_length(value)});

@@ -10,6 +10,6 @@ void lua_append_string(struct buffer *out, struct slice text);
 /* `table.name`, or `table["name"]` where the name needs it. */
 void lua_append_member(struct buffer *out, const char *table, const char *name);
 
-/* A reference to a dependency becomes a member of `deps`. A table that does not fit on a line is
- * spread over several, of which the last starts with `indent` spaces. */
+/* A dependency under `upstream` or `alternate` becomes a member of `deps`. A table that does not
+ * fit on a line is spread over several, of which the last starts with `indent` spaces. */
 void lua_append_value(struct buffer *out, json_t *value, int indent);

@@ -112,6 +112,17 @@ class Export(ScenarioTest, ControlTest):
         self.assertAlmostEqual(api["error_rate"], 0.5, delta=0.05)
         self.assert_fails_with("min_calls = 900", "min_calls = 9")
 
+    def test_a_header_named_dependency_is_no_reference_to_one(self):
+        top = """local spare = dependency("spare")
+            local api = dependency("api", { resilience = { fallback = { alternate = spare } } })"""
+        self.squall("drill", self.write_scenario(f"""
+            api:load({{ rate = 100 }})
+            api:inject(fault.status(503, {{ headers = {{ dependency = "spare" }} }}))
+            sleep("300ms") {HOLDS}""", top), *ONCE)
+        self.assertIn("alternate = deps.spare", self.exported())
+        self.assertIn('headers = { dependency = "spare" }', self.exported())
+        self.squall("sim", "export.lua")
+
     def test_only_an_earlier_export_is_written_over(self):
         name = self.write_scenario(HOLDS)
         self.squall("drill", name, *ONCE)
