@@ -95,6 +95,18 @@ static void read_result(json_t *results, const char *path, struct error *error)
     json_array_append_new(results, result);
 }
 
+static void join_unchecked_profiles(json_t *first, const json_t *other)
+{
+    json_t *names = json_object_get(first, "unchecked_profiles"), *seen = json_object();
+    const json_t *name;
+    EACH_AT (name, first, "unchecked_profiles")
+        json_object_set_new(seen, json_string_value(name), json_true());
+    EACH_AT (name, other, "unchecked_profiles")
+        if (json_is_string(name) && !json_object_get(seen, json_string_value(name)))
+            json_array_append_new(names, json_deep_copy(name));
+    json_decref(seen);
+}
+
 /* Appends the others' lists to the first's, and returns that result. */
 static json_t *join(const json_t *results)
 {
@@ -103,6 +115,9 @@ static json_t *join(const json_t *results)
     for (size_t i = 1; i < json_array_size(results); i++) {
         const json_t *other = json_array_get(results, i);
         json_array_extend(json_object_get(first, kind), json_object_get(other, kind));
+        join_unchecked_profiles(first, other);
+        if (flag_at(other, "interrupted"))
+            json_object_set_new(first, "interrupted", json_true());
         if (!flag_at(other, "passed"))
             json_object_set_new(first, "passed", json_false());
         if (!text_at_is(other, "mode", text_at(first, "mode")))

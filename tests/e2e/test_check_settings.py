@@ -1,4 +1,5 @@
 """`squall check` finds each known mistake in settings, and is silent once it is mended."""
+import json
 import re
 
 from support.scenario import HOLDS, ScenarioTest
@@ -105,6 +106,16 @@ class ConfigTest(ScenarioTest):
         result = self.check("--rate", 10)
         self.assertEqual([each["id"] for each in result["findings"][1:]], ["unread-file"] * 2)
         self.assertEqual(result["unchecked_profiles"], ["prod"])
+
+    def test_joined_results_name_all_that_went_unchecked(self):
+        for profile in ("prod", "eu"):
+            self.write(f"application-{profile}.yml", "server.port: 80")
+            result = self.check("--rate", 10)
+            self.write(f"{profile}.json", json.dumps(result))
+        self.write("cut.json", json.dumps({**result, "passed": False, "interrupted": True}))
+        joined = self.result("report", "prod.json", "eu.json", "cut.json", status=3)
+        self.assertEqual(joined["unchecked_profiles"], ["prod", "eu"])
+        self.assertTrue(joined["interrupted"])
 
     def test_a_config_in_a_folder_of_scenarios_is_not_skipped_in_silence(self):
         self.write_scenario(HOLDS)
