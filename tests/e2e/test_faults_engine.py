@@ -89,8 +89,10 @@ class Storm(ProxyTest):
             with self.subTest(resilience=resilience):
                 result = self.scenario(f'upstream = "{nginx.url}", resilience = {resilience}', """
                     api:load({ rate = 300 })
-                    api:inject(fault.refuse(), { burst = { on = "20ms", off = "310ms" } })
-                    api:inject(fault.connect_timeout(), { burst = { on = "30ms", off = "230ms" } })
+                    local refusals = api:inject(fault.refuse(),
+                      { burst = { on = "20ms", off = "310ms" } })
+                    local drops = api:inject(fault.connect_timeout(),
+                      { burst = { on = "30ms", off = "230ms" } })
                     for _, each in ipairs({
                       fault.dns("slow", { delay = "50ms" }), fault.dns("servfail"), fault.hang(),
                       fault.reset(), fault.reset({ at = "response" }), fault.truncate(1),
@@ -99,7 +101,13 @@ class Storm(ProxyTest):
                       api:inject(each, { chance = "10%", optional = true })
                     end
                     sleep("2s")
-                    expect(api:stats({ last = "2s" }).injected):above(0)
+                    -- A busy machine can sleep through every burst so far. With no engine, the
+                    -- kernel decides these two faults, and they have no count of hits.
+                    wait_until(function()
+                      local stats = api:stats()
+                      return refusals:hits() ~= 0 and drops:hits() ~= 0
+                        and stats.injected > 0 and stats.ok > 0
+                    end, "1m")
                 """)
                 self.assertEqual(result["dependencies"][0]["real_errors"], [])
                 self.assertGreater(stats_of(result)["ok"], 0)
