@@ -83,7 +83,8 @@ static void read_result(json_t *results, const char *path, struct error *error)
                   number_at(result, "format"));
     else if (number_at(result, "format") < 1 || !*kind_of(result))
         error_set(error, ERROR_INPUT,
-                  "%s is not what --json writes for run, sim, tune, check, audit or replay", path);
+                  "%s is not what --json writes for run, sim, drill, tune, check, audit or replay",
+                  path);
     else if (first && (strcmp(kind_of(first), kind_of(result)) != 0 ||
                        text_at_is(result, "mode", "replay") ||
                        text_at_is(result, "mode", "audit") || text_at_is(first, "mode", "audit")))
@@ -197,9 +198,9 @@ const struct command command_report = {
     .arguments = "RESULT.json... [FLAGS]",
     .summary = "Joins saved results, and renders them again",
     .help =
-        "Results of run and sim are put end to end, and so are those of check. The shards of a\n"
-        "sweep give what one whole sweep would; it is an error if one is missing. The exit status\n"
-        "is the verdict of them all.\n\n"
+        "Results of run, sim and drill are put end to end, and so are those of check. The shards\n"
+        "of a sweep give what one whole sweep would; it is an error if one is missing. The exit\n"
+        "status is the verdict of them all.\n\n"
         "  squall report shard-*.json --markdown summary.md\n",
     .flags = NAMES(REPORT_FLAGS),
     .run = report,

@@ -15,14 +15,16 @@ static const int exit_statuses[VERDICT_COUNT] = {
     [VERDICT_NONE] = EXIT_NO_VERDICT,
     [VERDICT_FAILED] = EXIT_FAILED,
     [VERDICT_ERROR] = EXIT_BAD_INPUT,
-    [VERDICT_INTERRUPTED] = EXIT_NO_VERDICT,
 };
 
 int runner_status(const json_t *scenarios)
 {
     enum verdict worst = VERDICT_PASSED;
-    for (size_t i = 0; i < json_array_size(scenarios); i++)
-        worst = GREATER(worst, verdict_of(json_array_get(scenarios, i)));
+    for (size_t i = 0; i < json_array_size(scenarios); i++) {
+        enum verdict verdict = verdict_of(json_array_get(scenarios, i));
+        /* It has no verdict, and must not hide another scenario's failure. */
+        worst = GREATER(worst, verdict == VERDICT_INTERRUPTED ? VERDICT_NONE : verdict);
+    }
     return exit_statuses[worst];
 }
 

@@ -100,6 +100,13 @@ class ReportCommandTest(SweepTest):
             junit = self.squall("report", self.edited(name, **changes), "--junit", "-", status=3)
             self.assertEqual(ElementTree.fromstring(junit.stdout).get("errors"), "1")
 
+    def test_an_interruption_hides_no_failure(self):
+        [scenario] = json.loads(self.read(self.save("holds")))["scenarios"]
+        scenario.update(verdict="interrupted", passed=False)
+        interrupted = self.edited("holds", passed=False, scenarios=[scenario])
+        self.squall("report", interrupted, status=3)
+        self.squall("report", interrupted, self.save("fails"), status=1)
+
     def test_damage_never_crashes_it_nor_makes_a_failure_pass(self):
         self.commands["tune"] = (1, "tune", self.gamble, "--vary", "risk=1")
         chance = random.Random(1)
