@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "cli/command.h"
@@ -30,16 +31,22 @@ struct console outputs_console(const struct options *options)
     return console_open(stream, options->program, options->is_quiet);
 }
 
-/* Someone's own scenario is not to be lost to a slip of the hand. */
-static void refuse_foreign_scenario(const char *path, struct error *error)
+/* Someone's own scenario is not to be lost to a slip of the hand, nor an earlier export to a drill
+ * that never starts. */
+static void prepare_export(const char *path, struct error *error)
 {
+    if (!path || is_standard_output(path) || error_is_set(error))
+        return;
     struct buffer old = {0};
     struct stat status;
-    if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
         file_read(path, SOURCE_LIMIT, &old, error) && old.length &&
         !slice_starts_with(buffer_slice(&old), SLICE(EXPORT_HEADING)))
         error_set(error, ERROR_INPUT, "--export: %s exists, and is not an earlier export", path);
     buffer_deinit(&old);
+    int descriptor = error_is_set(error) ? -1 : file_open_to_append(path, error);
+    if (descriptor >= 0)
+        close(descriptor);
 }
 
 bool outputs_prepare(const struct options *options, struct error *error)
@@ -48,8 +55,8 @@ bool outputs_prepare(const struct options *options, struct error *error)
         if (options_has_input(options, options->outputs[output]))
             error_set(error, ERROR_INPUT, "%s is an input too, so no report may go there",
                       options->outputs[output]);
-    refuse_foreign_scenario(options->outputs[OUTPUT_EXPORT], error);
-    for (enum output output = 0; output < OUTPUT_LOG && !error_is_set(error); output++)
+    prepare_export(options->outputs[OUTPUT_EXPORT], error);
+    for (enum output output = 0; output < OUTPUT_EXPORT && !error_is_set(error); output++)
         if (options->outputs[output] && !is_standard_output(options->outputs[output]))
             file_write(options->outputs[output], SLICE(""), error);
     return !error_is_set(error);

@@ -1,4 +1,5 @@
 """`drill --export`: the scenario that it writes must pass, and must be able to fail."""
+import socket
 import time
 
 from support.browser import HOSTILE
@@ -122,6 +123,15 @@ class Export(ScenarioTest, ControlTest):
         self.assertIn("alternate = deps.spare", self.exported())
         self.assertIn('headers = { dependency = "spare" }', self.exported())
         self.squall("sim", "export.lua")
+
+    def test_a_drill_that_cannot_start_keeps_the_earlier_export(self):
+        name = self.write_scenario(HOLDS)
+        self.squall("drill", name, *ONCE)
+        earlier = self.exported()
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            self.squall("drill", name, "--admin", "127.0.0.1:%d" % taken.getsockname()[1],
+                        "--export", "export.lua", status=3)
+        self.assertEqual(self.exported(), earlier)
 
     def test_only_an_earlier_export_is_written_over(self):
         name = self.write_scenario(HOLDS)
