@@ -56,12 +56,21 @@ static void tell_real_errors(struct progress *progress, size_t index)
 static void tell_store_failure(struct progress *progress, const struct store_host *stores)
 {
     int64_t now_ns = task_now(&progress->task);
+    if (stores->failures != progress->store_failures_seen)
+        progress->store_failure_ns = now_ns;
+    progress->store_failures_seen = stores->failures;
     if (stores->failures == progress->store_failures_told || now_ns < progress->next_store_line_ns)
         return;
     progress->store_failures_told = stores->failures;
     progress->next_store_line_ns = now_ns + PIPE_LINE_NS;
-    chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL, "%s; %s",
-                   stores->failure.message, stores->consequence);
+    /* A line that was held back must not read as a new outage. */
+    long long age_s = (now_ns - progress->store_failure_ns) / SECOND;
+    if (age_s)
+        chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL,
+                       "a store last failed %llds ago: %s", age_s, stores->failure.message);
+    else
+        chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL, "%s; %s",
+                       stores->failure.message, stores->consequence);
 }
 
 static void tell_events(struct progress *progress)

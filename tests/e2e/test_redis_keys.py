@@ -185,6 +185,17 @@ class Trouble(KeysTest):
                 self.assertFalse(self.await_status(server, spec, 201).is_replay)
         self.assertIn("keyed writes get 503", server.output())
 
+    def test_an_outage_that_is_over_is_not_announced_again(self):
+        server = self.start()
+        for outage in ("told", "held"):
+            self.break_redis("reset")
+            self.await_status(server, f"during-{outage}", 503)
+            wait_until(lambda: "keyed writes get 503" in server.output(), "the first line")
+            self.mend_redis()
+            self.await_status(server, f"after-{outage}", 201)
+        wait_until(lambda: re.search(r"last failed \d+s ago", server.output()), "the held line")
+        self.assertEqual(server.output().count("keyed writes get 503"), 1)
+
     def test_an_answer_that_could_not_be_stored_is_stored_on_the_return(self):
         server = self.start()
         with ThreadPoolExecutor(1) as pool:
