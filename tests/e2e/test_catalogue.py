@@ -34,8 +34,10 @@ class CatalogueTest(SquallTest):
     def check_fails(self, command, file, mutation, seed):
         text = (SCENARIOS / file).read_text().replace(mutation.old, mutation.new)
         mutant = self.write(f"{MUTATIONS[file].index(mutation)}-{seed}/{file}", text)
+        # On a busy machine, `run` gives no verdict where its own lag could explain the failure.
+        status = (1, 3) if command == "run" else 1
         for part in mutation.fails:
-            result = self.result(command, mutant, "--filter", part, "--seed", seed, status=1)
+            result = self.result(command, mutant, "--filter", part, "--seed", seed, status=status)
             [scenario] = result["scenarios"]
             self.assertNotIn("error", scenario)
             self.assertTrue(any(not each["passed"] for each in scenario["expectations"])

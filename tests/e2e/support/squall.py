@@ -109,10 +109,11 @@ class SquallTest(unittest.TestCase):
         return name
 
     def squall(self, *arguments, status=0, timeout=120, program=SQUALL, **options):
-        """Runs a command to its end, and checks its exit status."""
+        """Runs a command to its end, and checks its exit status, which may be one of a tuple."""
         done = subprocess.run([program, *map(str, arguments)], cwd=self.folder, timeout=timeout,
                               capture_output=True, text=True, **options)
-        self.assertEqual(done.returncode, status, f"\n{done.stdout}{done.stderr}")
+        self.assertIn(done.returncode, status if isinstance(status, tuple) else (status,),
+                      f"\n{done.stdout}{done.stderr}")
         return done
 
     def result(self, *arguments, **options):
