@@ -54,6 +54,32 @@ class LagTest(ScenarioTest):
         self.assertIn(WARNING, self.run_frozen('expect(stats.max):above("1s")', status=0))
 
 
+class BreakerLagTest(ScenarioTest):
+    def run_frozen(self, before, status):
+        """Freezes Squall past the timeout of the calls in flight. Returns the phase's figures."""
+        top = """local api = dependency("api", { mock = { latency = "400ms" }, resilience = {
+            timeout = { attempt = "1s" },
+            breaker = { min_calls = 2, error_rate = "5%", open_for = "1m" } } })"""
+        process = self.start("run", self.write_scenario(f"""
+            {before}
+            api:load({{ rate = 20 }})
+            local stats = api:stats(phase("load", function()
+              sleep("300ms") print("loaded") sleep("4s")
+            end))
+            expect(stats.error_rate):below("5%")
+        """, top), "--json", "out.json")
+        self.await_line(process, "loaded")
+        freeze(process, FREEZE_SECONDS)
+        self.finish(process, status)
+        return self.saved("out.json")["scenarios"][0]["dependencies"][0]["stats"]
+
+    def test_rejections_that_follow_timeouts_made_by_lag_give_no_verdict(self):
+        self.assertGreater(self.run_frozen("", status=3)["rejected"], 0)
+
+    def test_lag_does_not_excuse_rejections_that_follow_errors(self):
+        self.assertGreater(self.run_frozen("api:inject(fault.status(503))", status=1)["lagged"], 0)
+
+
 class BriefLagTest(ScenarioTest):
     """Squall is frozen for a small part of one call of 4 s."""
 

@@ -113,12 +113,20 @@ local function latency_function(data)
   end)
 end
 
+---Lag can cause timeouts, and a breaker that they open turns away requests that met no lag.
+---@param figures table<string, any>
+---@return integer
+local function count_touched_by_lag(figures)
+  local may_have_opened = figures.lagged > 0 and figures.timeouts > 0 and figures.opens > 0
+  return figures.lagged + (may_have_opened and figures.rejected + figures.fallbacks or 0)
+end
+
 ---Each request that lag may have touched could move a count by one.
 ---@param data StatisticsData
 ---@param reading Reading
 ---@return any
 local function note_with_margin(data, reading)
-  local lagged, requests = data.figures.lagged, data.figures.requests
+  local lagged, requests = count_touched_by_lag(data.figures), data.figures.requests
   if lagged > 0 and reading.value then
     local margin = reading.unit == "count" and lagged or lagged / math.max(requests, 1)
     reading.low, reading.high = math.max(reading.value - margin, 0), reading.value + margin
