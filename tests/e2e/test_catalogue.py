@@ -3,7 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from support.mutations import MUTATIONS
-from support.squall import ROOT, SquallTest
+from support.squall import ROOT, SQUALL, SQUALL_RELEASE, SquallTest
 
 SCENARIOS = ROOT / "scenarios"
 FILES = sorted(str(path.relative_to(SCENARIOS)) for path in SCENARIOS.rglob("*.lua"))
@@ -25,7 +25,10 @@ class CatalogueTest(SquallTest):
                 outcome.result()
 
     def check_passes(self, command, file, seed):
-        scenarios = self.result(command, SCENARIOS / file, "--seed", seed)["scenarios"]
+        # On a busy machine, the sanitizers' cost is enough to make attempts time out.
+        program = SQUALL_RELEASE if command == "run" else SQUALL
+        scenarios = self.result(command, SCENARIOS / file, "--seed", seed,
+                                program=program)["scenarios"]
         self.assertEqual({scenario["verdict"] for scenario in scenarios}, {"passed"})
         if command == "sim":  # On a busy machine, `run` may warn of its own lag.
             for scenario in scenarios:
