@@ -31,8 +31,9 @@ struct commander {
     json_t *warnings;
 };
 
-static void on_problem(void *context, const char *text)
+static void on_problem(void *context, enum redis_problem problem, const char *text)
 {
+    (void)problem;
     error_set(((struct commander *)context)->error, ERROR_ENVIRONMENT, "%s", text);
 }
 

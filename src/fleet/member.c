@@ -41,8 +41,9 @@ struct member {
     int64_t complained_ns;
 };
 
-static void on_problem(void *context, const char *text)
+static void on_problem(void *context, enum redis_problem problem, const char *text)
 {
+    (void)problem;
     struct member *member = context;
     int64_t now_ns = task_now(&member->task);
     if (slice_is(slice_of(member->complaint), text) &&
@@ -115,7 +116,8 @@ static void obey(struct member *member, const json_t *order)
 {
     struct error error = {0};
     if (!*text_at(order, "id") || !*text_at(order, "verb")) {
-        redis_complain(member->redis, "a malformed order in %s was skipped", member->inbox);
+        redis_complain(member->redis, REDIS_DAMAGE, "a malformed order in %s was skipped",
+                       member->inbox);
         return;
     }
     json_t *answer = carry_out(member, order, &error);

@@ -73,13 +73,14 @@ static struct queue_store *open_queue(struct store_host *host, const char *path,
                : NULL;
 }
 
-static void on_problem(void *context, const char *text)
+static void on_problem(void *context, enum redis_problem problem, const char *text)
 {
     struct connection *connection = context;
     struct store_host *host = connection->host;
     host->failures++;
     host->failure = (struct error){0};
-    host->consequence = connection->consequence;
+    host->consequence =
+        problem == REDIS_OUTAGE ? connection->consequence : "the other entries are still used";
     error_set(&host->failure, ERROR_ENVIRONMENT, "%s", text);
 }
 

@@ -25,7 +25,7 @@ static const struct backoff_config reconnection = {
 struct redis {
     struct driver *driver;
     struct redis_url url;
-    void (*on_problem)(void *context, const char *text);
+    redis_problem_handler *on_problem;
     void *context;
     struct tls_context *tls;
     struct task task;
@@ -56,16 +56,15 @@ struct arrear {
     struct buffer command;
 };
 
-void redis_complain(struct redis *redis, const char *format, ...)
+void redis_complain(struct redis *redis, enum redis_problem problem, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *problem = xvformat(format, arguments),
-         *text = xformat("%s: %s", redis->url.text, problem);
+    char *detail = xvformat(format, arguments), *text = xformat("%s: %s", redis->url.text, detail);
     va_end(arguments);
-    redis->on_problem(redis->context, text);
+    redis->on_problem(redis->context, problem, text);
     free(text);
-    free(problem);
+    free(detail);
 }
 
 static void append_command(struct buffer *out, const struct slice *words, size_t count)
@@ -110,7 +109,7 @@ static void go_down(struct redis *redis, const char *why)
 {
     uint64_t key = random_derive(redis->driver->nonce, ++redis->tries);
     redis->due_ns = task_now(&redis->task) + backoff_wait(&reconnection, ++redis->failures, 0, key);
-    redis_complain(redis, "%s", why);
+    redis_complain(redis, REDIS_OUTAGE, "%s", why);
     disconnect(redis);
 }
 
@@ -136,7 +135,7 @@ static void tell_error(struct redis *redis, struct slice error)
     struct buffer text = {0};
     while (error.data)
         buffer_append(&text, slice_split(&error, '@'));
-    redis_complain(redis, "it answered %.200s", buffer_slice(&text).data);
+    redis_complain(redis, REDIS_OUTAGE, "it answered %.200s", buffer_slice(&text).data);
     buffer_deinit(&text);
 }
 
@@ -309,7 +308,7 @@ void redis_send(struct redis *redis, struct redis_request *request, const struct
 {
     request->was_sent = false;
     if (redis->output.length > BYTE_LIMIT)
-        redis_complain(redis, "it is more than 64 MiB of commands behind");
+        redis_complain(redis, REDIS_OUTAGE, "it is more than 64 MiB of commands behind");
     if (redis->state == DOWN || redis->output.length > BYTE_LIMIT) {
         request->on_reply(request, NULL);
         return;
@@ -374,7 +373,7 @@ bool redis_flush(struct redis *redis)
 }
 
 struct redis *redis_new(struct driver *driver, const struct redis_url *url,
-                        void (*on_problem)(void *context, const char *text), void *context)
+                        redis_problem_handler *on_problem, void *context)
 {
     struct redis *redis = NEW(struct redis);
     *redis =

@@ -28,9 +28,14 @@ struct redis_request {
     bool was_sent; /* So Redis may have done it, even if there was no reply. */
 };
 
-/* `on_problem` gets a sentence that starts with the server's URL. */
+/* Damage is data that makes no sense, in a Redis that works. */
+enum redis_problem { REDIS_OUTAGE, REDIS_DAMAGE };
+
+/* `text` is a sentence that starts with the server's URL. */
+typedef void redis_problem_handler(void *context, enum redis_problem problem, const char *text);
+
 struct redis *redis_new(struct driver *driver, const struct redis_url *url,
-                        void (*on_problem)(void *context, const char *text), void *context);
+                        redis_problem_handler *on_problem, void *context);
 
 /* Fails what is still waiting. */
 void redis_free(struct redis *redis);
@@ -45,8 +50,8 @@ void redis_send_later(struct redis *redis, const struct slice *words, size_t cou
 /* How many of those Redis has yet to take. */
 size_t redis_arrears(const struct redis *redis);
 
-/* For a problem that the caller has found, such as data that makes no sense. */
-void redis_complain(struct redis *redis, const char *format, ...) PRINTF_LIKE(2, 3);
+void redis_complain(struct redis *redis, enum redis_problem problem, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 /* Outside the driver's `run`, waits for the replies that are due. False if none was. */
 bool redis_flush(struct redis *redis);

@@ -44,7 +44,7 @@ static void on_reply(struct redis_request *request, const redisReply *reply)
     struct ballot *ballot = cast->ballot;
     int64_t members = reply_count(reply_item(reply, 0)), open = reply_count(reply_item(reply, 1));
     if (reply_count(reply_item(reply, 2)) > 0 || open > members)
-        redis_complain(cast->box->redis, "malformed entries of %s or %s were skipped",
+        redis_complain(cast->box->redis, REDIS_DAMAGE, "malformed entries of %s or %s were skipped",
                        cast->box->members, cast->box->open);
     ballot->result = members > 0 && open >= 0 && open <= members ? BALLOT_COUNTED : BALLOT_LOST;
     ballot->members = (uint64_t)members;

@@ -70,8 +70,8 @@ static enum key_result result_of(struct key_request *asked, const redisReply *re
         asked->operation->answer = blob_new(answer);
         return KEY_DONE;
     }
-    redis_complain(asked->redis, "the entry %s is malformed; delete it to free its key",
-                   asked->name.data);
+    redis_complain(asked->redis, REDIS_DAMAGE,
+                   "the entry %s is malformed; delete it to free its key", asked->name.data);
     return KEY_UNAVAILABLE;
 }
 
