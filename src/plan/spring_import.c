@@ -2,6 +2,7 @@
  * own block. The rules differ between modules and between versions. */
 #include "plan/spring_import.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "plan/engine_config.h"
@@ -270,7 +271,8 @@ static json_t *resolve(const struct importer *importer, const char *part)
 
 static json_t *duration_of(const json_t *ms)
 {
-    return json_sprintf("%.6fms", json_number_value(ms));
+    double value = json_number_value(ms);
+    return json_sprintf("%.*fms", value == floor(value) ? 0 : 6, value);
 }
 
 static void rename_origin(json_t *origins, const char *from, const char *to)

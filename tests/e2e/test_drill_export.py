@@ -29,6 +29,13 @@ class Export(ScenarioTest, ControlTest):
         self.assert_fails_with('fallback = { stale = "5m" },', "")
         self.assert_fails_with('open_for = "1s"', 'open_for = "30s"')
 
+    def test_imported_times_are_exported_as_a_person_would_write_them(self):
+        self.write("a.yml", "resilience4j.timelimiter.instances.api.timeoutDuration: 500ms")
+        top = 'local api = dependency("api", { resilience = { import = "a.yml" } })'
+        self.squall("drill", self.write_scenario(f"""
+            api:inject(fault.status(503)) api:request({{ path = "/" }}) {HOLDS}""", top), *ONCE)
+        self.assertIn('attempt = "500ms"', self.exported())
+
     def test_faults_made_by_hand_under_outside_traffic(self):
         nginx = self.enterContext(Nginx())
         top = """local api = dependency("api", { listen = "127.0.0.1:0", resilience = {
