@@ -124,12 +124,18 @@ bool suite_open(struct suite *suite, const struct options *options, struct error
     for (size_t i = 0; options_path(options, i); i++) {
         struct stat status;
         const char *path = options_path(options, i);
-        size_t before = suite->count;
+        size_t before = suite->count, configs_before = json_array_size(suite->configs);
         if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
             add_folder(suite, path, error);
         else
             add_file(suite, path, true, error);
-        if (suite->count == before)
+        const char *config = json_string_value(json_array_get(suite->configs, configs_before));
+        if (suite->count == before && config)
+            error_set(error, ERROR_INPUT,
+                      "found no .lua file in %s; a config is read only if it is named, as in "
+                      "`squall check %s`",
+                      path, config);
+        else if (suite->count == before)
             error_set(error, ERROR_INPUT, "found no .lua file in %s", path);
     }
     for (size_t i = 0; i < suite->count && !error_is_set(error); i++)

@@ -67,12 +67,12 @@ void page_of_findings(const struct page *page, const json_t *result)
     say_unchecked_profiles(page, result);
 
     double scenarios = number_at(checked, "scenarios"), instances = number_at(checked, "instances");
-    if (checked && (scenarios > 0 || instances == 0))
+    if (scenarios > 0)
         add_count(&text, "checked ", scenarios, "scenario");
     if (instances > 0)
         add_count(&text, text.length ? " and " : "checked ", instances, "instance");
     if (checked)
-        add_count(&text, " in ", number_at(checked, "files"), "file");
+        add_count(&text, text.length ? " in " : "checked ", number_at(checked, "files"), "file");
     add_count(&text, checked ? ": " : "", (double)findings_count(result, "fail"), "mistake");
     add_count(&text, ", ", (double)findings_count(result, "warn"), "warning");
     if (findings_count(result, "unknown"))

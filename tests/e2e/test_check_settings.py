@@ -127,6 +127,14 @@ class ConfigTest(ScenarioTest):
                          [("unread-file", "warn", "./conf/application.yml")])
         self.assertNotIn("unread-file", complaints(self.result("check", ".", config)))
 
+    def test_a_folder_with_only_a_config_points_to_it(self):
+        config = self.write("conf/application.yml", "server.port: 80")
+        self.assertIn(f"`squall check {config}`", self.squall("check", "conf", status=2).stderr)
+
+    def test_a_broken_config_is_not_counted_as_scenarios(self):
+        done = self.squall("check", self.write("a.yml", "a: ["), status=2)
+        self.assertIn("checked 1 file: 1 mistake", done.stdout)
+
     def test_a_file_with_no_settings_is_no_pass(self):
         result = self.result("check", self.write("a.yml", "server.port: 80"), status=2)
         self.assertEqual(complaints(result), {"config": "fail"})
