@@ -60,8 +60,8 @@ static void put_man(void)
 
 static void put_bash(void)
 {
-    fputs("_squall() {\n    local word=${COMP_WORDS[COMP_CWORD]} flags='' verbs=''\n"
-          "    if ((COMP_CWORD == 1)); then\n        verbs='",
+    fputs("_squall() {\n    local word=${COMP_WORDS[COMP_CWORD]} flags='' verbs='' given\n"
+          "    if ((COMP_CWORD == 1)); then\n        flags=--version verbs='",
           stdout);
     EACH_COMMAND (command)
         printf("%s ", (*command)->name);
@@ -72,7 +72,10 @@ static void put_bash(void)
             printf("%s ", *name);
         printf("' verbs='%s' ;;\n", (*command)->verbs ? (*command)->verbs : "");
     }
-    puts("        esac\n    fi\n    [[ $word == -* ]] && verbs=\"$flags --help\"\n"
+    puts("        esac\n"
+         "        for given in \"${COMP_WORDS[@]:2:COMP_CWORD-2}\"; do\n"
+         "            [[ \" $verbs \" == *\" $given \"* ]] && verbs=''\n        done\n"
+         "    fi\n    [[ $word == -* ]] && verbs=\"$flags --help\"\n"
          "    mapfile -t COMPREPLY < <(compgen -W \"$verbs\" -- \"$word\")\n}\n"
          "complete -o default -F _squall squall");
 }

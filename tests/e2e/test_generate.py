@@ -20,7 +20,9 @@ class Generated(SquallTest):
 
     def test_bash_completes_commands_and_only_their_own_flags(self):
         for line, expected in (("dri", ["drill"]), ("drill --dry", ["--dry-run"]),
-                               ("init --dry", []), ("ctl he", ["heal"]), ("generate z", ["zsh"])):
+                               ("init --dry", []), ("ctl he", ["heal"]), ("generate z", ["zsh"]),
+                               ("--ver", ["--version"]), ("ctl inject he", []),
+                               ("ctl --fleet URL he", ["heal"])):
             with self.subTest(line):
                 self.assertEqual(expected, self.read_with("bash", "bash", "-c", f"""
                     . ./generated; COMP_WORDS=(squall {line}); COMP_CWORD={len(line.split())}
