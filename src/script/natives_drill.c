@@ -96,13 +96,17 @@ static int native_cut_short_by(lua_State *lua)
     return 1;
 }
 
+/* Those that hit, or may have. */
 static int native_faults_by_hand(lua_State *lua)
 {
     const struct rig *rig = script_of(lua)->rig;
     lua_Integer count = 0;
-    for (size_t i = 0; i < rig->dependency_count; i++)
-        for (size_t j = 0; j < rig->dependencies[i]->faults.rule_count; j++)
-            count += rig->dependencies[i]->faults.rules[j]->config.is_by_hand;
+    for (size_t i = 0; i < rig->dependency_count; i++) {
+        for (size_t j = 0; j < rig->dependencies[i]->faults.rule_count; j++) {
+            const struct rule *rule = rig->dependencies[i]->faults.rules[j];
+            count += rule->config.is_by_hand && (rule->hits || !rule->counts_hits);
+        }
+    }
     lua_pushinteger(lua, count);
     return 1;
 }

@@ -161,6 +161,21 @@ class Safety(DrillTest):
         self.ctl("next")
         self.assertIn("stopped by hand", drill.finish(3)["scenarios"][0]["error"]["message"])
 
+    def test_a_fault_that_is_made_by_hand_cannot_earn_the_script_a_pass(self):
+        drill = self.begin('api:load({ rate = 100 }) api:wait_for("open", "20s")', "--once",
+                           top=GUARDED)
+        self.ctl("inject", "api", "status=503")
+        [scenario] = drill.finish(3)["scenarios"]
+        self.assertTrue(scenario["expectations"][0]["passed"])
+        self.assertIn("injected 1 more fault", scenario["error"]["message"])
+
+    def test_one_that_hit_nothing_leaves_the_verdict_alone(self):
+        drill = self.begin(f'pause("look") api:request({{}}) {HOLDS}', "--once")
+        drill.await_output("pause: look")
+        self.ctl("inject", "api", "status=503,match.path=/other")
+        self.ctl("next")
+        drill.finish(0)
+
     def test_a_fault_that_expires_during_a_pause_cannot_give_a_pass(self):
         drill = self.begin(f"""api:inject(fault.status(503), {{ duration = "1s" }})
                                api:request({{}}) pause("look") {HOLDS}""", "--once")

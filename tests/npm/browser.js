@@ -80,7 +80,7 @@ const checks = {
     await button(page, "Inject").click();
     await see(page, "#problem", 'did you mean "latency"');
     assert.match(errors.pop(), /400/);
-    await page.getByLabel("Spec").fill("latency=1ms");
+    await page.getByLabel("Spec").fill("latency=1ms,match.path=/unused");
     await button(page, "Inject").click();
     await page.locator("#faults button").click();
     await see(page, "#no-faults");

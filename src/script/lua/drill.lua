@@ -109,14 +109,11 @@ verdict.at_close(function()
   for _, guard in ipairs(guards) do
     check(guard)
   end
+  -- Such a fault may be what opened the breaker that the script waited for.
   local count = native.faults_by_hand()
   if count > 0 then
-    verdict.warn_at(
-      {},
-      "the operator injected %d more fault%s, which the script does not know of",
-      count,
-      count == 1 and "" or "s"
-    )
+    local format = "the operator injected %d more fault%s, so the scenario did not run as it is written"
+    verdict.withhold({}, format:format(count, count == 1 and "" or "s"))
   end
 end)
 
