@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/timestamp.h"
@@ -36,14 +37,15 @@ struct drill {
     json_t *verdict;       /* Once the scenario is over. */
     int64_t report_due_ns; /* NEVER while the reports are up to date. */
     json_t *result;
-    struct buffer export;
+    bool has_earlier_export;
+    struct buffer export; /* Empty if the earlier one is to stay. */
 };
 
 static void write_reports(struct drill *drill, bool only_files, struct error *error)
 {
     const struct options *options = drill->station.options;
     outputs_render(options, drill->result, only_files, error);
-    if (outputs_wants(options, OUTPUT_EXPORT, only_files))
+    if (drill->export.length && outputs_wants(options, OUTPUT_EXPORT, only_files))
         outputs_put(options, OUTPUT_EXPORT, buffer_slice(&drill->export), error);
 }
 
@@ -63,9 +65,11 @@ static void take_stock(struct drill *drill)
                                      timestamp_text(drill->rig->driver->runtime.epoch_ns).text,
                                      "scenarios", scenario));
     buffer_deinit(&drill->export);
-    if (options->outputs[OUTPUT_EXPORT])
-        export_rig(drill->rig, text_at(scenario, "name"), flag_at(scenario, "passed"),
-                   &drill->export);
+    if (options->outputs[OUTPUT_EXPORT] &&
+        !export_rig(drill->rig, text_at(scenario, "name"), flag_at(scenario, "passed"),
+                    &drill->export) &&
+        drill->has_earlier_export)
+        buffer_deinit(&drill->export);
     drill->report_due_ns = NEVER;
 }
 
@@ -169,6 +173,9 @@ static void show_result(struct drill *drill)
     if (drill->export.length && !flag_at(drill->result, "passed"))
         console_say(&drill->station.console,
                     "warning: the export expects what happened in this drill, which did not pass");
+    if (!drill->export.length && drill->has_earlier_export)
+        console_say(&drill->station.console,
+                    "warning: the earlier export is kept, since there is no fault to replay");
 }
 
 static void serve_on(struct drill *drill)
@@ -273,6 +280,9 @@ static int drill_main(struct options *options)
         options_refuse(options, NAMES("--export"), "has nothing to replay after --dry-run", &error);
     if (suite_open(&suite, options, &error))
         choose_scenario(&suite, &drill.entry, &error);
+    struct stat earlier;
+    const char *export = options->outputs[OUTPUT_EXPORT];
+    drill.has_earlier_export = export && stat(export, &earlier) == 0 && earlier.st_size > 0;
     int status = EXIT_BAD_INPUT;
     if (!station_open(&drill.station, options, &error))
         status = command_fail(&error);

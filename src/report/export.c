@@ -35,6 +35,7 @@ struct act {
     size_t count, capacity;
     size_t fault_count;
     struct buffer closing;
+    double *rates; /* The latest of each dependency's load, in this act or an earlier one. */
 };
 
 /* It is valid until the next is added. */
@@ -178,9 +179,21 @@ static void sort_steps(struct act *act)
         qsort(act->steps, act->count, sizeof(*act->steps), by_time);
 }
 
+static void start_load(struct act *act, const struct dependency *dependency, int64_t at_ns,
+                       double rate)
+{
+    struct buffer *code = &add_step(act, at_ns)->code;
+    lua_append_member(code, "loads", dependency->name);
+    buffer_append(code, SLICE(" = "));
+    lua_append_member(code, "deps", dependency->name);
+    buffer_append(code, SLICE(":load("));
+    export_load(act->rig, dependency, rate, code);
+    buffer_append(code, SLICE(")"));
+}
+
 /* A load starts when the traffic did. Its rate is taken afresh between each start or stop of a
- * fault and the next. The first `count` steps are in order. */
-static void add_load(struct act *act, size_t count, const struct dependency *dependency)
+ * fault and the next. The first `count` steps are in order. Returns the last rate, or 0. */
+static double add_load(struct act *act, size_t count, const struct dependency *dependency)
 {
     int64_t from_ns = export_traffic_start(dependency, act->from_ns);
     int64_t last_ns = count ? act->steps[count - 1].at_ns : act->to_ns;
@@ -194,21 +207,18 @@ static void add_load(struct act *act, size_t count, const struct dependency *dep
         /* A rate of 0 may only mean that a fault turned the callers away unseen. */
         double next = export_rate(dependency, GREATER(from_ns, to_ns - QUIET_LIMIT_NS), to_ns);
         if (next > 0 && fabs(next - rate) > RATE_CHANGE * rate) {
-            struct buffer *code = &add_step(act, from_ns)->code;
-            lua_append_member(code, "loads", dependency->name);
             if (rate > 0) {
-                buffer_format(code, ":set_rate(%g", next);
+                struct buffer *code = &add_step(act, from_ns)->code;
+                lua_append_member(code, "loads", dependency->name);
+                buffer_format(code, ":set_rate(%g)", next);
             } else {
-                buffer_append(code, SLICE(" = "));
-                lua_append_member(code, "deps", dependency->name);
-                buffer_append(code, SLICE(":load("));
-                export_load(act->rig, dependency, next, code);
+                start_load(act, dependency, from_ns, next);
             }
-            buffer_append(code, SLICE(")"));
             rate = next;
         }
         from_ns = to_ns;
     }
+    return rate;
 }
 
 /* Where retries or fallbacks hid the faults from the callers, they must do so again. A load of
@@ -271,9 +281,14 @@ static void gather(struct act *act)
     }
     add_notes(act);
     sort_steps(act);
-    for (size_t i = 0, count = act->count; i < rig->dependency_count; i++)
-        if (export_takes(rig->dependencies[i]))
-            add_load(act, count, rig->dependencies[i]);
+    for (size_t i = 0, count = act->count; i < rig->dependency_count; i++) {
+        const struct dependency *dependency = rig->dependencies[i];
+        double rate = export_takes(dependency) ? add_load(act, count, dependency) : 0;
+        if (rate > 0)
+            act->rates[i] = rate;
+        else if (hits[i] && act->rates[i] > 0) /* Its faults hid all of the traffic. */
+            start_load(act, dependency, act->from_ns, act->rates[i]);
+    }
     if (!act->fault_count)
         buffer_append(&add_step(act, act->to_ns)->code, SLICE("-- No fault was injected."));
     sort_steps(act);
@@ -298,12 +313,11 @@ static void write_steps(const struct act *act, struct buffer *out)
     }
 }
 
-/* One with no fault is written only if `is_needed`. Returns whether it was. */
+/* One with no fault is written only if `is_needed`. Returns whether it had one. */
 static bool write_act(struct act act, const char *name, bool is_needed, struct buffer *out)
 {
     gather(&act);
-    bool is_written = act.fault_count || is_needed;
-    if (is_written) {
+    if (act.fault_count || is_needed) {
         buffer_append(out, SLICE("\nscenario("));
         lua_append_string(out, slice_of(name));
         buffer_append(out, SLICE(", function()\n  local loads, faults = {}, {}\n"));
@@ -317,7 +331,7 @@ static bool write_act(struct act act, const char *name, bool is_needed, struct b
         buffer_deinit(&act.steps[i].code);
     free(act.steps);
     buffer_deinit(&act.closing);
-    return is_written;
+    return act.fault_count > 0;
 }
 
 static void write_dependencies(const struct rig *rig, struct buffer *out)
@@ -341,7 +355,7 @@ static void write_dependencies(const struct rig *rig, struct buffer *out)
     }
 }
 
-void export_rig(const struct rig *rig, const char *name, bool has_passed, struct buffer *out)
+bool export_rig(const struct rig *rig, const char *name, bool has_passed, struct buffer *out)
 {
     buffer_append(out,
                   SLICE(EXPORT_HEADING
@@ -355,7 +369,8 @@ void export_rig(const struct rig *rig, const char *name, bool has_passed, struct
     buffer_append(out, SLICE("\nlocal function at(time)\n"
                              "  sleep((\"%.3fms\"):format(math.max(ms(time) - now(), 0)))\n"
                              "end\n"));
-    struct act act = {.rig = rig};
+    double rates[DEPENDENCY_LIMIT] = {0};
+    struct act act = {.rig = rig, .rates = rates};
     size_t written = 0, marks = json_array_size(rig->chronicle.marks);
     for (size_t i = 0; i <= marks; i++) {
         const json_t *mark = json_array_get(rig->chronicle.marks, i);
@@ -367,4 +382,5 @@ void export_rig(const struct rig *rig, const char *name, bool has_passed, struct
         act.from_ns = written ? act.to_ns : 0;
         free(title);
     }
+    return written > 0;
 }

@@ -8,8 +8,8 @@
 /* How such a file begins. */
 #define EXPORT_HEADING "-- Written by squall drill --export."
 
-/* `name` is for its scenarios. */
-void export_rig(const struct rig *rig, const char *name, bool has_passed, struct buffer *out);
+/* `name` is for its scenarios. Returns false if they have no fault to replay. */
+bool export_rig(const struct rig *rig, const char *name, bool has_passed, struct buffer *out);
 
 /* Its parts. */
 

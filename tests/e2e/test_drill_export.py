@@ -10,6 +10,7 @@ from support.squall import ROOT, wait_until
 from support.traffic import Traffic
 
 ONCE = ("--yes", "--once", "--admin", "127.0.0.1:0", "--export", "export.lua")
+HARM = f"api:inject(fault.status(503)) api:request({{}}) {HOLDS}"
 
 
 class Export(ScenarioTest, ControlTest):
@@ -32,8 +33,7 @@ class Export(ScenarioTest, ControlTest):
     def test_imported_times_are_exported_as_a_person_would_write_them(self):
         self.write("a.yml", "resilience4j.timelimiter.instances.api.timeoutDuration: 500ms")
         top = 'local api = dependency("api", { resilience = { import = "a.yml" } })'
-        self.squall("drill", self.write_scenario(f"""
-            api:inject(fault.status(503)) api:request({{ path = "/" }}) {HOLDS}""", top), *ONCE)
+        self.squall("drill", self.write_scenario(HARM, top), *ONCE)
         self.assertIn('attempt = "500ms"', self.exported())
 
     def test_faults_made_by_hand_under_outside_traffic(self):
@@ -140,10 +140,32 @@ class Export(ScenarioTest, ControlTest):
                         "--export", "export.lua", status=3)
         self.assertEqual(self.exported(), earlier)
 
+    def test_a_drill_with_no_fault_keeps_the_earlier_export(self):
+        self.squall("drill", self.write_scenario(HARM), *ONCE)
+        earlier = self.exported()
+        name = self.write_scenario(f'steady("up", function() return false end) {HARM}')
+        self.assertIn("is kept", self.squall("drill", name, *ONCE, status=3).stdout)
+        self.assertEqual(self.exported(), earlier)
+
+    def test_a_fault_that_hid_all_the_traffic_gets_the_load_from_before_it(self):
+        self.server = self.drill(self.write_scenario(f'pause("p") {HOLDS}'),
+                                 "--export", "export.lua")
+        with Traffic(self.server.url) as traffic:
+            traffic.since(0, 60)
+            self.api("POST", "/v1/dependencies/api/faults", {"spec": "status=503"}, status=201)
+            traffic.since(time.time(), 10)
+        time.sleep(0.5)
+        self.api("POST", "/v1/stop")
+        self.api("POST", "/v1/dependencies/api/faults", {"spec": "refuse"}, status=201)
+        time.sleep(1)
+        self.server.stop(1)
+        self.assertEqual(len(self.result("sim", "export.lua")["scenarios"]), 2)
+
     def test_only_an_earlier_export_is_written_over(self):
-        name = self.write_scenario(HOLDS)
+        self.squall("drill", self.write_scenario(HOLDS), *ONCE)
+        name = self.write_scenario(HARM)
         self.squall("drill", name, *ONCE)
-        self.squall("drill", name, *ONCE)
+        self.assertIn("fault.status(503)", self.exported())
         self.write("export.lua", "-- mine")
         self.assertIn("not an earlier export", self.squall("drill", name, *ONCE, status=2).stderr)
         self.assertEqual(self.exported(), "-- mine")
