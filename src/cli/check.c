@@ -58,6 +58,16 @@ static void warn_of_unread_configs(struct checker *checker, const struct suite *
     }
 }
 
+/* A file that is named may be a module, which is only loaded. */
+static bool has_subject(const struct suite *suite)
+{
+    for (size_t i = 0; i < suite->count; i++)
+        if (suite->files[i].is_named ||
+            json_array_size(json_object_get(suite->files[i].outline, "dependencies")))
+            return true;
+    return json_array_size(suite->broken) || suite_next(suite, &(struct suite_entry){0});
+}
+
 /* `scenarios` are the options with only the paths that are no configs. */
 static int check_all(const struct options *options, const struct options *scenarios)
 {
@@ -71,8 +81,10 @@ static int check_all(const struct options *options, const struct options *scenar
         options_refuse(options, NAMES(SPRING_FLAGS), "goes with a library's config", &error);
     if (!options_path(scenarios, 0))
         options_refuse(options, NAMES("--set"), "goes with a scenario", &error);
-    if (outputs_prepare(options, &error) && options_path(scenarios, 0))
-        suite_open(&suite, scenarios, &error);
+    if (outputs_prepare(options, &error) && options_path(scenarios, 0) &&
+        suite_open(&suite, scenarios, &error) && !has_subject(&suite))
+        error_set(&error, ERROR_INPUT, "found no scenario or dependency in %s",
+                  options_path(scenarios, 0));
     if (error_is_set(&error)) {
         suite_deinit(&suite);
         return command_fail(&error);

@@ -131,6 +131,10 @@ class ConfigTest(ScenarioTest):
         config = self.write("conf/application.yml", "server.port: 80")
         self.assertIn(f"`squall check {config}`", self.squall("check", "conf", status=2).stderr)
 
+    def test_a_folder_with_only_modules_is_no_pass(self):
+        self.write("lib/helper.lua", "return {}")
+        self.assertIn("found no scenario", self.squall("check", "lib", status=2).stderr)
+
     def test_a_broken_config_is_not_counted_as_scenarios(self):
         done = self.squall("check", self.write("a.yml", "a: ["), status=2)
         self.assertIn("checked 1 file: 1 mistake", done.stdout)
