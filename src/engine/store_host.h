@@ -7,6 +7,21 @@
 #include "engine/key_store.h"
 #include "engine/queue_store.h"
 
+/* Each is counted apart, so that the signal, which fails four times a second, hides no other. */
+enum store_trouble_kind { TROUBLE_WRITES, TROUBLE_SIGNAL, TROUBLE_DAMAGE, TROUBLE_KINDS };
+
+struct store_trouble {
+    uint64_t count;
+    struct error latest;
+};
+
+static inline const char *store_trouble_consequence(enum store_trouble_kind kind)
+{
+    return kind == TROUBLE_WRITES   ? "keyed writes get 503 meanwhile"
+           : kind == TROUBLE_SIGNAL ? "breakers judge alone meanwhile"
+                                    : "the other entries are still used";
+}
+
 struct store_host {
     /* These return NULL after an error. What they return is freed before the host is. */
     struct key_store *(*open_keys)(struct store_host *host, const char *path, struct error *error);
@@ -22,10 +37,5 @@ struct store_host {
     size_t (*count_arrears)(struct store_host *host);
     void (*free)(struct store_host *host);
 
-    /* How often an open store has failed, why it last did, and what follows from that. */
-    uint64_t failures;
-    struct error failure;
-    const char *consequence;
+    struct store_trouble troubles[TROUBLE_KINDS];
 };
-
-#define KEYS_ARE_REFUSED "keyed writes get 503 meanwhile"

@@ -186,7 +186,7 @@ static void on_wake(struct task *task)
     if (member->orders)
         take_orders(member);
     if (now_ns >= member->lease_ends_ns)
-        end_leases(member, "Redis cannot be reached");
+        end_leases(member, "this member has lost touch with Redis");
     if (!member->is_polling && now_ns >= member->polled_ns + POLL_EVERY_NS) {
         member->is_polling = true;
         member->polled_ns = now_ns;

@@ -235,8 +235,10 @@ static json_t *notes_json(struct rig *rig)
                         depth, depth == 1 ? "" : "s",
                         dependency->config.engine.fallback.queue.path ? "" : ", in memory only"));
     }
-    if (rig->stores && rig->stores->failures)
-        add_note(notes, xformat("%s; %s", rig->stores->failure.message, rig->stores->consequence));
+    for (enum store_trouble_kind kind = 0; rig->stores && kind < TROUBLE_KINDS; kind++)
+        if (rig->stores->troubles[kind].count)
+            add_note(notes, xformat("%s; %s", rig->stores->troubles[kind].latest.message,
+                                    store_trouble_consequence(kind)));
     size_t arrears = rig->stores ? rig->stores->count_arrears(rig->stores) : 0;
     if (arrears)
         add_note(notes, xformat("Redis had not taken %zu change%s of keys by the end, so a write "

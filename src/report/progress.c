@@ -53,24 +53,33 @@ static void tell_real_errors(struct progress *progress, size_t index)
     }
 }
 
-static void tell_store_failure(struct progress *progress, const struct store_host *stores)
+static void tell_store_trouble(struct progress *progress, enum store_trouble_kind kind)
 {
+    const struct store_trouble *trouble = &progress->rig->stores->troubles[kind];
+    struct trouble_news *news = &progress->store_news[kind];
+    struct chronicle *chronicle = &progress->rig->chronicle;
     int64_t now_ns = task_now(&progress->task);
-    if (stores->failures != progress->store_failures_seen)
-        progress->store_failure_ns = now_ns;
-    progress->store_failures_seen = stores->failures;
-    if (stores->failures == progress->store_failures_told || now_ns < progress->next_store_line_ns)
+    if (trouble->count != news->seen)
+        news->seen_ns = now_ns;
+    news->seen = trouble->count;
+    if (trouble->count == news->told || now_ns < news->next_line_ns)
         return;
-    progress->store_failures_told = stores->failures;
-    progress->next_store_line_ns = now_ns + PIPE_LINE_NS;
-    /* A line that was held back must not read as a new outage. */
-    long long age_s = (now_ns - progress->store_failure_ns) / SECOND;
-    if (age_s)
-        chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL,
-                       "a store last failed %llds ago: %s", age_s, stores->failure.message);
+    unsigned long long untold = trouble->count - news->told;
+    news->told = trouble->count;
+    news->next_line_ns = now_ns + PIPE_LINE_NS;
+    /* A line that was held back must not read as a new outage. Damage stays until it is mended. */
+    long long age_s = (now_ns - news->seen_ns) / SECOND;
+    if (kind == TROUBLE_DAMAGE && untold > 1)
+        chronicle_tell(chronicle, now_ns, "trouble", NULL,
+                       "malformed entries were met %llu times, and last at %s", untold,
+                       trouble->latest.message);
+    else if (kind != TROUBLE_DAMAGE && age_s)
+        chronicle_tell(chronicle, now_ns, "trouble", NULL, "%s last failed %llds ago: %s",
+                       kind == TROUBLE_SIGNAL ? "the signal" : "a store", age_s,
+                       trouble->latest.message);
     else
-        chronicle_tell(&progress->rig->chronicle, now_ns, "trouble", NULL, "%s; %s",
-                       stores->failure.message, stores->consequence);
+        chronicle_tell(chronicle, now_ns, "trouble", NULL, "%s; %s", trouble->latest.message,
+                       store_trouble_consequence(kind));
 }
 
 static void tell_events(struct progress *progress)
@@ -78,8 +87,8 @@ static void tell_events(struct progress *progress)
     struct rig *rig = progress->rig;
     for (size_t i = 0; i < rig->dependency_count; i++)
         tell_real_errors(progress, i);
-    if (rig->stores)
-        tell_store_failure(progress, rig->stores);
+    for (enum store_trouble_kind kind = 0; rig->stores && kind < TROUBLE_KINDS; kind++)
+        tell_store_trouble(progress, kind);
     const struct error *trouble = &rig->driver->trouble;
     if (error_is_set(trouble) && !progress->has_told_trouble)
         chronicle_tell(&rig->chronicle, task_now(&progress->task), "trouble", NULL, "%s%s%s",

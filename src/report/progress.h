@@ -15,10 +15,11 @@ struct progress {
     int64_t next_line_ns;
     uint8_t errors_told[DEPENDENCY_LIMIT];
     bool has_told_trouble;
-    uint64_t store_failures_seen;
-    uint64_t store_failures_told;
-    int64_t store_failure_ns; /* The frame that saw the last of them. */
-    int64_t next_store_line_ns;
+    struct trouble_news {
+        uint64_t seen, told;
+        int64_t seen_ns; /* The frame that saw the last of them. */
+        int64_t next_line_ns;
+    } store_news[TROUBLE_KINDS];
 };
 
 /* The first three fields must be set, and the rest zero. */

@@ -29,7 +29,7 @@ struct connection {
     struct list node;
     struct store_host *host;
     char *url;
-    const char *consequence;
+    enum store_trouble_kind outage;
     struct redis *redis;
 };
 
@@ -76,27 +76,24 @@ static struct queue_store *open_queue(struct store_host *host, const char *path,
 static void on_problem(void *context, enum redis_problem problem, const char *text)
 {
     struct connection *connection = context;
-    struct store_host *host = connection->host;
-    host->failures++;
-    host->failure = (struct error){0};
-    host->consequence =
-        problem == REDIS_OUTAGE ? connection->consequence : "the other entries are still used";
-    error_set(&host->failure, ERROR_ENVIRONMENT, "%s", text);
+    struct store_trouble *trouble =
+        &connection->host->troubles[problem == REDIS_OUTAGE ? connection->outage : TROUBLE_DAMAGE];
+    *trouble = (struct store_trouble){.count = trouble->count + 1};
+    error_set(&trouble->latest, ERROR_ENVIRONMENT, "%s", text);
 }
 
 static struct redis *connection_to(struct store_host *host, const char *url,
-                                   const char *consequence)
+                                   enum store_trouble_kind outage)
 {
     LIST_EACH (node, &host_of(host)->connections) {
         struct connection *connection = CONTAINER_OF(node, struct connection, node);
-        if (!strcmp(connection->url, url) && !strcmp(connection->consequence, consequence))
+        if (!strcmp(connection->url, url) && connection->outage == outage)
             return connection->redis;
     }
     struct redis_url parsed;
     redis_url_parse(slice_of(url), &parsed, &(struct error){0});
     struct connection *connection = NEW(struct connection);
-    *connection =
-        (struct connection){.host = host, .url = xstrdup(url), .consequence = consequence};
+    *connection = (struct connection){.host = host, .url = xstrdup(url), .outage = outage};
     connection->redis = redis_new(&host_of(host)->live->driver, &parsed, on_problem, connection);
     list_append(&host_of(host)->connections, &connection->node);
     return connection->redis;
@@ -104,13 +101,13 @@ static struct redis *connection_to(struct store_host *host, const char *url,
 
 static struct key_store *connect_keys(struct store_host *host, const char *url)
 {
-    return redis_key_store_new(connection_to(host, url, KEYS_ARE_REFUSED));
+    return redis_key_store_new(connection_to(host, url, TROUBLE_WRITES));
 }
 
 static struct ballot_box *connect_ballots(struct store_host *host, const char *url,
                                           const char *group)
 {
-    return redis_ballot_box_new(connection_to(host, url, "breakers judge alone meanwhile"), group);
+    return redis_ballot_box_new(connection_to(host, url, TROUBLE_SIGNAL), group);
 }
 
 static bool host_flush(struct store_host *base)
@@ -128,7 +125,7 @@ static size_t count_arrears(struct store_host *host)
     size_t count = 0;
     LIST_EACH (node, &host_of(host)->connections) {
         struct connection *connection = CONTAINER_OF(node, struct connection, node);
-        if (!strcmp(connection->consequence, KEYS_ARE_REFUSED))
+        if (connection->outage == TROUBLE_WRITES)
             count += redis_arrears(connection->redis);
     }
     return count;

@@ -129,9 +129,12 @@ static void take_greeting(struct redis *redis, const redisReply *reply)
                                                    : "it refused the connection's first commands";
 }
 
-/* An @ after the URL, as in "@user_script", would be masked as the end of a password. */
-static void tell_error(struct redis *redis, struct slice error)
+/* The place in a script is left out, so that one cause reads the same from each of them. An @ after
+ * the URL would be masked as the end of a password. */
+static void tell_error(struct redis *redis, const char *message)
 {
+    const char *place = strstr(message, " script: ");
+    struct slice error = {message, place ? (size_t)(place - message) : strlen(message)};
     struct buffer text = {0};
     while (error.data)
         buffer_append(&text, slice_split(&error, '@'));
@@ -147,7 +150,7 @@ static void take_reply(struct redis *redis, const redisReply *reply)
         return;
     }
     if (reply->type == REDIS_REPLY_ERROR) {
-        tell_error(redis, (struct slice){reply->str, reply->len});
+        tell_error(redis, reply->str);
         /* After a failover the name may lead to the new primary. */
         if (strstr(reply->str, "READONLY"))
             redis->flaw = "it is a read-only replica";

@@ -49,9 +49,8 @@ static void start_batch(struct worker *worker)
 static void finish_batch(struct worker *worker)
 {
     if (!worker->is_committed) {
-        worker->host->failures++;
-        worker->host->consequence = KEYS_ARE_REFUSED;
-        worker->host->failure = worker->database->failure;
+        struct store_trouble *trouble = &worker->host->troubles[TROUBLE_WRITES];
+        *trouble = (struct store_trouble){trouble->count + 1, worker->database->failure};
     }
     while (worker->batch) {
         struct job *job = worker->batch;

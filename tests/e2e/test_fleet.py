@@ -9,7 +9,7 @@ import yaml
 
 from support.fleet import RedisTest
 from support.squall import ROOT, SQUALL, SQUALL_RELEASE, wait_until
-from support.store import call
+from support.store import call, post
 
 
 class Fleet(RedisTest):
@@ -99,6 +99,22 @@ class Fleet(RedisTest):
         wait_until(lambda: self.redis("zcard", "squall:1:fleet:roll") == "2", "its return")
         self.order("status")
         self.assertEqual(self.statuses(members), [503, 200])
+
+    def test_a_full_redis_is_told_once_for_each_part_and_nobody_joins_it(self):
+        member = self.serve(self.write("all.lua", f"""
+            local store = "{self.url}"
+            dependency("api", {{ resilience = {{ idempotency = {{ store = store }},
+              breaker = {{ signal = {{ store = store }} }} }} }})"""), "--fleet", self.url)
+        member.await_output("joined as")
+        self.redis("config", "set", "maxmemory", 1)
+        member.await_output("breakers judge alone")
+        self.assertEqual(post(member, "a").status, 503)
+        member.await_output("keyed writes get 503")
+        wait_until(lambda: self.redis("exists", "squall:1:fleet:roll") == "0", "its lapse")
+        time.sleep(0.5)
+        self.assertEqual((member.output().count("joined as"), member.output().count("fleet at")),
+                         (1, 1))
+        self.assertNotIn("user_script", member.output())
 
     def test_malformed_data_is_reported_and_skipped(self):
         member = self.join()

@@ -150,6 +150,7 @@ class Rules(KeysTest):
             self.assertEqual(post(server, str(number)).status, 503, command)
         self.assertEqual(post(server, "sound").status, 201)
         server.await_output("is malformed")
+        server.await_output("malformed entries were met")
         self.assertNotIn("keyed writes get 503", server.output())
         self.assertEqual(len(self.ledger.targets()), len(damages) + 1)
 

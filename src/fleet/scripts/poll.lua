@@ -11,6 +11,8 @@ local held = redis.call("HMGET", presence, "joined", "dropped")
 local joined, dropped = tonumber(held[1]), tonumber(held[2])
 if not joined or not dropped or (tonumber(redis.call("ZSCORE", roll, id)) or 0) <= now then
   joined, dropped = now, 0
+  -- A full Redis refuses only a script's first write, and never a DEL.
+  redis.call("HSET", presence, "joined", joined)
   redis.call("DEL", inbox)
 elseif joined == tonumber(known_joined) and done > dropped then
   redis.call("LTRIM", inbox, done - dropped, -1)
