@@ -45,7 +45,7 @@ struct dependency {
     struct meter meter;
     struct witness witness;
     struct fault_set faults;
-    json_t *rule_settings;   /* Of each rule, in order. */
+    json_t *rule_settings;   /* Of each rule of a drill, in order, for its export. */
     size_t rules_at_stop;    /* How many there had been when all harm was last stopped. */
     struct toxic_set toxics; /* Carries the connections of a raw one. */
     struct tls_context *tls; /* Of its listeners; NULL if neither has TLS, as in virtual time. */

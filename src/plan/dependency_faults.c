@@ -34,7 +34,8 @@ static struct rule *inject(struct dependency *dependency, json_t *json, int64_t 
     config.is_by_hand = is_by_hand;
     if (!config.when.duration_ns && (is_by_hand || dependency->is_drilled))
         limit_lifetime(&config);
-    json_array_append(dependency->rule_settings, json);
+    if (dependency->is_drilled)
+        json_array_append(dependency->rule_settings, json);
     struct rule *rule = fault_set_inject(&dependency->faults, &config, at_ns);
     if (chronicle_is_heard(dependency->chronicle))
         chronicle_tell(dependency->chronicle, at_ns, "fault", result_fault(dependency, rule),
