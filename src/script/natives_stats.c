@@ -375,6 +375,16 @@ static int native_state(lua_State *lua)
     return 1;
 }
 
+static int native_state_changes(lua_State *lua)
+{
+    const struct dependency *dependency = value_handle(lua, 1);
+    uint64_t changes = 0;
+    for (size_t i = 0; i < COUNT_OF(dependency->meter.times_entered); i++)
+        changes += dependency->meter.times_entered[i];
+    lua_pushinteger(lua, (lua_Integer)changes);
+    return 1;
+}
+
 static bool has_entered(struct fiber *fiber)
 {
     const struct meter *meter = &fiber->wait.dependency->meter;
@@ -430,6 +440,7 @@ const luaL_Reg measure_natives[] = {
     {"http1_calls", native_http1_calls},
     {"scheme_hint", native_scheme_hint},
     {"state", native_state},
+    {"state_changes", native_state_changes},
     {"await_state", native_await_state},
     {"lag", native_lag},
     {NULL, NULL},

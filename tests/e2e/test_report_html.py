@@ -47,6 +47,39 @@ class HtmlReport(ScenarioTest):
         self.assertEqual(page["peaks"]["failed"], 50)
         self.assertEqual(len([band for band in page["bands"] if band.startswith("status=503")]), 3)
 
+    def test_a_failed_expectation_is_marked_over_the_time_that_it_measured(self):
+        self.write("marks.lua", """
+            local api = dependency("api", { mock = { latency = "10ms" } })
+            local db = dependency("db", {
+              mock = { latency = "5ms" },
+              resilience = { breaker = { min_calls = 5, open_for = "1s" } } })
+            scenario("marks", function()
+              api:load({ rate = 100 })
+              db:load({ rate = 100 })
+              local calm = phase("calm", "2s")
+              api:inject(fault.latency("200ms"))
+              local slow = phase("slow", "3s")
+              api:heal()
+              sleep("3s")
+              expect(api:stats(calm).p99, "fast when calm"):below("50ms")
+              expect(api:stats(slow).p99, "fast when slow"):below("50ms")
+              expect(db:stats({ last = "1s" }).requests, "busy"):above(500)
+              expect(1 + 1, "sum"):equals(3)
+              db:wait_for("open", "2s")
+            end)
+        """)
+        self.squall("sim", "marks.lua", "--html", "marks.html", status=1)
+        slow, busy = "fast when slow: expected below 50ms", "busy: expected above 500"
+        total = "sum: expected 3, got 2"
+        wait = 'db:wait_for("open", "2s"): expected open within 2s, got closed for the whole 2s'
+        expected = [(slow, 20, 30), (total, 80, 0), (busy, 70, 10), (total, 80, 0), (wait, 80, 20)]
+        marks = self.open("marks.html")["failures"]
+        self.assertEqual(len(marks), len(expected))
+        for mark, (text, left, width) in zip(marks, expected):
+            self.assertIn(text, mark["text"])
+            self.assertAlmostEqual(mark["left"], left, delta=1)
+            self.assertAlmostEqual(mark["width"], width, delta=1)
+
     def test_a_sweep_has_a_trade_off_plot_and_a_heat_map(self):
         self.write("sweep.lua", """
             local a, b = param("a", 1), param("b", "1s")

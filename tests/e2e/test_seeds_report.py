@@ -81,6 +81,12 @@ class SeedsReportTest(SweepTest):
         for name in ("a.xml", "a.md", "a.html"):
             self.assertIn("the figures shown are of seed 1", self.read(name))
 
+    def test_the_timeline_marks_only_what_failed_on_its_own_seed(self):
+        file = self.write_scenario("api:request() " + DRAWS)
+        page = self.squall("sim", file, "--seed", 4, "--seeds", 16, "--html", "-", status=1).stdout
+        [chart] = json.loads(re.search(r'class="timelines">(.*)</script>', page)[1])
+        self.assertEqual([failure["label"] for failure in chart["failures"]], ["often"])
+
     def test_a_result_with_no_counts_shows_no_pass(self):
         page = self.squall("report", FIXTURES / "sim-seeds.json", "--html", "-", status=1).stdout
         self.assertEqual([row[:2] for row in rows_of(page)],

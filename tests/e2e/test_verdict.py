@@ -115,6 +115,21 @@ class WaitTest(ScenarioTest):
                                      [True, False])
                     self.assertEqual((scenario["records"], scenario["duration_ms"]), ({}, 2000))
 
+    def test_a_wait_that_runs_out_says_what_it_saw(self):
+        flapping = """
+            guarded:inject(fault.status(503))
+            guarded:load({ rate = 10 })
+            guarded:wait_for("open", "1s")
+            guarded:wait_for("closed", "1500ms")
+        """
+        for body, got in (
+            (self.WAITS[0], "closed for the whole 2s"),
+            (self.WAITS[1], "false for the whole 2s"),
+            (flapping, "never closed: it changed state 2 times, and was open after 1.5s"),
+        ):
+            with self.subTest(got):
+                self.assertEqual(self.sim(body, status=1)["expectations"][-1]["got"], got)
+
     def test_a_wait_that_ends_in_time_is_an_expectation(self):
         for wait in ('guarded:request() guarded:wait_for("closed", "1s")',
                      'wait_until(function() return now() >= 1000 end, "1s")'):

@@ -248,7 +248,11 @@ const checks = {
     if (text) await assertInert(page, text);
     await picture(page, basename(url, ".html"));
     const texts = (selector) => page.locator(selector).allInnerTexts();
-    const first = { peaks: await peaks(page), bands: await texts(".band"), heat: await texts(".heat td") };
+    const failures = await page.locator(".failure p").evaluateAll((captions) => captions.map((caption) => {
+      const [track, band] = [".track", ".band"].map((part) => caption.parentElement.querySelector(part).getBoundingClientRect());
+      return { text: caption.innerText, left: (100 * (band.left - track.left)) / track.width, width: (100 * band.width) / track.width };
+    }));
+    const first = { failures, peaks: await peaks(page), bands: await texts(".band"), heat: await texts(".heat td") };
     for (const menu of await page.locator("select").all()) await menu.selectOption({ index: 0 });
     await button(page, "Dark theme").click();
     console.log(JSON.stringify({ ...first, text: await page.locator("body").innerText() }));

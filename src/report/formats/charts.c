@@ -5,9 +5,15 @@
 #include "json/fields.h"
 
 #define TIMELINE_LIMIT 20
-#define BAND_LIMIT 150 /* Of each kind, on one timeline. */
+#define BAND_LIMIT 150  /* Of each kind, on one timeline. */
+#define FAILURE_LIMIT 8 /* Each has a lane. */
 #define LABEL_LIMIT 80
 #define SETTING_LIMIT 5000
+
+static json_t *label_at(const json_t *item, const char *key)
+{
+    return result_text(slice_first(slice_of(text_at(item, key)), LABEL_LIMIT));
+}
 
 /* A fault of all destinations has the hosts that it is for. */
 static bool is_for_destination(const json_t *fault, const char *name)
@@ -33,13 +39,46 @@ static void add_bands(json_t *chart, const json_t *scenario, const char *key, co
             json_object_set_new(chart, "is_cut", json_true());
             break;
         }
-        json_t *band = json_pack(
-            "{so}", label, result_text(slice_first(slice_of(text_at(item, label)), LABEL_LIMIT)));
+        json_t *band = json_pack("{so}", label, label_at(item, label));
         for (size_t i = 0; i < COUNT_OF(kept); i++)
             json_object_set(band, kept[i], json_object_get(item, kept[i]));
         json_array_append_new(bands, band);
     }
     json_object_set_new(chart, key, bands);
+}
+
+/* Of many seeds, the timeline is of one. A result of format 1 may not say when anything failed. */
+static bool is_failure_of(const json_t *expectation, const json_t *scenario, const char *dependency)
+{
+    const json_t *scope = json_object_get(expectation, "scope"),
+                 *seed = json_object_get(expectation, "seed");
+    return !flag_at(expectation, "passed") && json_object_get(expectation, "at_ms") &&
+           (!seed || json_equal(seed, json_object_get(scenario, "seed"))) &&
+           (!json_object_get(scope, "dependency") || text_at_is(scope, "dependency", dependency));
+}
+
+/* Each covers the time that it measured, or else the moment at which it was judged. */
+static void add_failures(json_t *chart, const json_t *scenario, const char *dependency)
+{
+    json_t *failures = json_array();
+    const json_t *item;
+    EACH_AT (item, scenario, "expectations") {
+        if (!is_failure_of(item, scenario, dependency))
+            continue;
+        if (json_array_size(failures) == FAILURE_LIMIT) {
+            json_object_set_new(chart, "is_cut", json_true());
+            break;
+        }
+        const json_t *scope = json_object_get(item, "scope");
+        double at_ms = number_at(item, "at_ms");
+        json_t *failure = json_pack("{sf sf sf}", "line", number_at(item, "line"), "start_ms",
+                                    scope ? number_at(scope, "start_ms") : at_ms, "end_ms",
+                                    scope ? number_at(scope, "end_ms") : at_ms);
+        for (const char *const *key = NAMES("label", "expected", "got"); *key; key++)
+            json_object_set_new(failure, *key, label_at(item, *key));
+        json_array_append_new(failures, failure);
+    }
+    json_object_set_new(chart, "failures", failures);
 }
 
 static double requests_of(const json_t *dependency)
@@ -72,6 +111,7 @@ json_t *charts_of_scenario(const json_t *scenario)
         add_bands(chart, scenario, "faults", "spec", name);
         add_bands(chart, scenario, "phases", "name", NULL);
         add_bands(chart, scenario, "marks", "text", NULL);
+        add_failures(chart, scenario, name);
         json_array_append_new(charts, chart);
     }
     return charts;

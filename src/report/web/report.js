@@ -13,7 +13,7 @@ function drawCharts(data) {
   for (const timeline of /** @type {(TimelineData & {name: string, is_cut?: boolean})[]} */ (parsed)) {
     parent.append(element("h3", "", timeline.name));
     new Timeline(parent, { ...timeline, to: Math.max(timeline.to, 1) });
-    if (timeline.is_cut) parent.append(element("p", "muted", "Only the earliest notes, phases and faults are drawn."));
+    if (timeline.is_cut) parent.append(element("p", "muted", "Only the earliest notes, phases, faults and failures are drawn."));
   }
 }
 

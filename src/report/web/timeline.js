@@ -1,4 +1,4 @@
-// One dependency on one time axis: lanes for phases, faults and the breaker, above three plots.
+// One dependency on one time axis: lanes for phases, faults, the breaker and what failed, above three plots.
 /* global element, colour, rem, redrawOnTheme, durationText, numberText, legend */
 /* exported Timeline */
 
@@ -9,6 +9,8 @@
  * @typedef {{start_ms: number, end_ms: number|null}} Stretch One that has not ended has no end.
  * @typedef {Stretch & {spec: string, burst?: {on_ms: number, off_ms: number}}} FaultStretch
  * @typedef {{at_ms: number, event: string, text: string}} Entry
+ * @typedef {{start_ms: number, end_ms: number, line: number, label: string, expected: string, got: string}} Failure
+ *   An expectation, and the time that it measured.
  *
  * @typedef {object} TimelineData
  * @property {number} from
@@ -20,6 +22,7 @@
  * @property {(Stretch & {state: string})[]} [breaker] When it was not closed, if there is one.
  * @property {(Stretch & {name: string})[]} phases
  * @property {Entry[]} marks
+ * @property {Failure[]} [failures]
  *
  * @typedef {{start: number, end: number, kind: string, text: string}} Band
  * @typedef {{label: Figure, colour: string, isArea?: boolean}} Line
@@ -171,12 +174,22 @@ function lane(data, title, bands) {
     const band = element("div", `band ${kind}`, text);
     const left = Math.max(start, from);
     band.title = `${text} (${timeText(data, start)}${kind === "mark" ? "" : `, for ${durationText(end - start)}`})`;
-    band.style.left = `min(${(100 * (left - from)) / (to - from)}%, 100% - 2px)`;
+    band.style.left = `min(${(100 * (left - from)) / (to - from)}%, 100% - 4px)`;
     band.style.width = `${(100 * (end - left)) / (to - from)}%`;
     band.classList.toggle("narrow", (end - left) / (to - from) < NARROW_SHARE);
     track.append(band);
   }
   return element("div", "lane", element("span", "lane-title", title), track);
+}
+
+/**
+ * Its text is under its band, since the band may be a single moment.
+ * @param {TimelineData} data
+ * @param {Failure} failure
+ */
+function failureLane(data, { start_ms, end_ms, line, label, expected, got }) {
+  const row = lane(data, "✗ failed", [{ start: start_ms, end: end_ms, kind: "failure", text: line ? `line ${line}` : "" }]);
+  return element("div", "failure", row, element("p", "", element("b", "", label), `: expected ${expected}, got ${got}`));
 }
 
 class Timeline {
@@ -288,6 +301,7 @@ class Timeline {
       ...(phases.length ? [lane(data, "phases", phases)] : []),
       ...(this.shaded.length || data.epoch ? faults.map((bands, i) => lane(data, i ? "" : "faults", bands)) : []),
       ...(data.breaker ? [lane(data, "breaker", breakerBands(data))] : []),
+      ...(data.failures ?? []).map((failure) => failureLane(data, failure)),
     );
     this.charts.forEach((chart, i) => {
       PLOTS[i].lines.forEach((line, j) => {

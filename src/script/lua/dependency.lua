@@ -90,15 +90,25 @@ function methods.wait_for(self, state, limit)
   end
   note_use_of_state(self, "wait_for")
   return flow.await("wait_for", limit, state, function(deadline_ns)
-    local start_ns, lag_before = native.now(), native.lag()
+    local start_ns, lag_before, changes_before = native.now(), native.lag(), native.state_changes(self.handle)
     local is_reached = native.await_state(self.handle, state, deadline_ns)
     if is_reached and state ~= "closed" and native.lag() - lag_before >= readings.TELLING_LAG_MS then
       if lag.may_have_opened(native.stats_of_last(self.handle, native.now() - start_ns + 1)) then
         verdict.withhold(source.here(), "the breaker may have opened only because Squall itself lagged")
       end
     end
-    return is_reached, native.state(self.handle)
-  end)
+    local last, changes = native.state(self.handle), native.state_changes(self.handle) - changes_before
+    if changes == 0 then
+      return is_reached, last .. " for the whole"
+    end
+    return is_reached,
+      ("never %s: it changed state %d time%s, and was %s after"):format(
+        state,
+        changes,
+        changes == 1 and "" or "s",
+        last
+      )
+  end, self.name)
 end
 
 ---@param self DependencyData
@@ -131,10 +141,12 @@ end
 function methods.stats(self, ...)
   verdict.need_scenario("stats")
   local query = route.read_query({ self }, STATS_KEYS, STATS_USAGE, ...)
+  local scope = readings.scope(self, query.phase)
   local samples, figures, stretch
   if query.last ~= nil then
     local span_ns = plain.read("span", query.last, "last")
     samples, figures = native.stats_of_last(self.handle, span_ns, query.route and query.route.handle)
+    scope.start_ms = math.max(scope.end_ms - span_ns / 1e6, 0)
     stretch = "that ended in the last " .. query.last
   else
     samples, figures = await_stats(self, query)
@@ -151,6 +163,7 @@ function methods.stats(self, ...)
     samples = samples,
     figures = figures --[[@as table]],
     stretch = query.route and ('on the route "%s" %s'):format(query.route.text, stretch) or stretch,
+    scope = scope,
     route = query.route,
     endpoint = query.endpoint,
   })

@@ -133,6 +133,7 @@ local function judge(subject, expected, holds, bounds, matcher)
     actual = plain.pack(subject.value, true),
     got = describe_actual(subject, bounds),
     expected = expected,
+    scope = subject.is_reading and subject.reading.scope or nil,
   }
   if held and missing then
     expectation.passed, expectation.message = false, missing

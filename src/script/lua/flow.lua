@@ -17,6 +17,8 @@ local SHORTEST_POLL_NS = 10000000
 ---@class PhaseData
 ---@field name string
 ---@field handle lightuserdata
+---@field start number Milliseconds, as is `duration`.
+---@field duration number
 ---@field lag number Milliseconds by which Squall fell behind in it.
 
 ---@type Class
@@ -67,9 +69,10 @@ end
 ---@param name string
 ---@param limit string
 ---@param goal string
----@param wait fun(deadline_ns: integer): boolean, string? Whether it got there, and if not, what it saw.
+---@param wait fun(deadline_ns: integer): boolean, string? Whether it got there, and if not, what it saw: words that the time follows.
+---@param dependency? string The name of the one that it watches.
 ---@return number milliseconds
-function flow.await(name, limit, goal, wait)
+function flow.await(name, limit, goal, wait, dependency)
   verdict.need_scenario(name)
   local limit_ns = plain.read("duration", limit, name .. "'s limit")
   local place, start_ns, lag_before = source.here(), native.now(), native.lag()
@@ -78,12 +81,14 @@ function flow.await(name, limit, goal, wait)
   local taken, lag = (native.now() - start_ns) / 1e6, lag_after - lag_before
   local passed = is_reached and native.now() - start_ns <= limit_ns
   local is_lag_telling = readings.is_lag_telling(lag, limit_ns / 1e6)
+  local scope = { dependency = dependency, start_ms = start_ns / 1e6, end_ms = native.now() / 1e6 }
   verdict.add({
+    scope = scope,
     file = place.file,
     line = place.line,
     passed = passed,
     actual = is_reached and taken or native.null,
-    got = (is_reached and goal or seen) .. " after " .. describe(taken, "time"),
+    got = (is_reached and goal .. " after" or seen) .. " " .. describe(taken, "time"),
     expected = goal .. " within " .. limit,
     lag_explains = not passed and (is_lag_telling or is_reached and taken - lag <= limit_ns / 1e6) or nil,
   })
@@ -96,7 +101,7 @@ function flow.await(name, limit, goal, wait)
   readings.allow_for_lag(reading, lag, math.max(readings.stall_within(lag), late))
   -- Most scripts drop this value, so having it is no use of it.
   reading.is_likely_lag = nil
-  return readings.note(reading)
+  return readings.note(reading, scope)
 end
 
 ---Whether Lua takes as true an answer that its author cannot have meant that way.
@@ -131,7 +136,7 @@ function flow.wait_until(condition, limit)
         return flow.ask(condition)
       end)
       if answer or native.now() >= deadline_ns then
-        return answer, "still false"
+        return answer, "false for the whole"
       end
       local pause_ns = math.max(SHORTEST_POLL_NS, (native.now() - start_ns) // 1000)
       native.sleep_until(math.min(native.now() + pause_ns, deadline_ns))

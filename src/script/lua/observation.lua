@@ -13,6 +13,7 @@ local verdict = require("verdict")
 ---@class ObservationData
 ---@field dependencies DependencyData[]
 ---@field figures table<string, any>
+---@field scope Scope
 ---@field route? Route
 ---@field phase? lightuserdata
 ---@field breaker? table<string, Inferred> Worked out when it is first read, from the traffic until `until_ns`.
@@ -64,7 +65,7 @@ local new_wait = object.define({
     if reading.value and name ~= "count" then
       readings.allow_for_lag(reading, data.lag, readings.stall_within(data.lag))
     end
-    return readings.note(reading)
+    return readings.note(reading, data.scope)
   end,
 })
 
@@ -75,12 +76,12 @@ local new_attempt = object.define({
 
 ---@param items? table[]
 ---@param new fun(data: table): table
----@param lag? number
+---@param of? ObservationData That they are measurements of.
 ---@return table[]?
-local function objects_of(items, new, lag)
+local function objects_of(items, new, of)
   local list = plain.list()
   for i, item in ipairs(items or {}) do
-    item.lag = lag
+    item.lag, item.scope = of and of.figures.lag, of and of.scope
     list[i] = new(item)
   end
   return items and list
@@ -92,7 +93,7 @@ end
 local function value_of(data, name)
   local figures = data.figures
   if name == "waits" then
-    return objects_of(figures.waits, new_wait, figures.lag)
+    return objects_of(figures.waits, new_wait, data)
   elseif name == "log" and figures.log_first then
     return objects_of(
       native.attempt_log(
@@ -156,7 +157,7 @@ local function read_breaker(data, name)
     reading.doubt = range_doubt(name, inferred)
     readings.allow_for_lag(reading, data.stall, data.stall)
   end
-  readings.note(reading)
+  readings.note(reading, data.scope)
   if field.unit and inferred.doubt then
     -- A script that tests for nil would take "unknown" for "it did not happen".
     reading.doubt = evidence.note(name, { message = ("%s is unknown: %s"):format(name, inferred.doubt) })
@@ -197,7 +198,7 @@ local new_observation = object.define({
     if field.unit == "time" and reading.value then
       readings.allow_for_lag(reading, data.stall, data.stall)
     end
-    return readings.note(reading)
+    return readings.note(reading, data.scope)
   end,
   ---@param data ObservationData
   plain = function(data)
@@ -233,6 +234,7 @@ return function(dependencies, ...)
   return new_observation({
     dependencies = dependencies,
     figures = figures,
+    scope = readings.scope(not dependencies[2] and dependencies[1] or nil, phase),
     route = query.route,
     phase = phase and phase.handle,
     until_ns = native.now(),

@@ -20,6 +20,11 @@ readings.TELLING_LAG_MS = 100
 
 ---@alias Unit "time"|"share"|"count"|"ratio"
 
+---@class Scope What a measurement is of.
+---@field start_ms number
+---@field end_ms number
+---@field dependency? string
+
 ---@class Reading
 ---@field name string
 ---@field value any
@@ -32,13 +37,27 @@ readings.TELLING_LAG_MS = 100
 ---@field is_likely_lag? boolean That lag is as likely a cause of the value as anything else.
 ---@field doubt? Doubt
 ---@field why_nil? string
+---@field scope? Scope
 
 local ring = {} ---@type Reading[]
 local count = 0
 
+---@param dependency? DependencyData
+---@param phase? PhaseData Without it, the time is all so far.
+---@return Scope
+function readings.scope(dependency, phase)
+  return {
+    dependency = dependency and dependency.name,
+    start_ms = phase and phase.start or 0,
+    end_ms = phase and phase.start + phase.duration or native.now() / 1e6,
+  }
+end
+
 ---@param reading Reading
+---@param scope? Scope
 ---@return any value
-function readings.note(reading)
+function readings.note(reading, scope)
+  reading.scope = scope
   local doubt = reading.value ~= nil and reading.doubt or nil
   if not doubt and reading.is_likely_lag and not native.allows_for_lag then
     doubt = { message = LAG_DOUBT:format(reading.name), is_lag = true }

@@ -15,6 +15,7 @@ local statistics = {}
 ---@field samples userdata
 ---@field figures table<string, any>
 ---@field stretch string The time that they cover, such as "so far".
+---@field scope Scope
 ---@field route? Route They are of these requests alone.
 ---@field endpoint? integer They are of the attempts at this one alone.
 ---@field has_read_outcomes? boolean The script knows how many requests were rejected.
@@ -92,7 +93,7 @@ local function read_percentile(data, name, percentile, outcome)
   if unlagged and unhindered then
     readings.allow_for_lag(reading, math.max(value - unlagged, 0), math.max(value - unhindered, 0))
   end
-  return readings.note(reading)
+  return readings.note(reading, data.scope)
 end
 
 ---@param name string
@@ -128,7 +129,7 @@ local function lifetime_function(data)
       unit = "time",
       why_nil = no_samples(data),
       doubt = support.percentile_doubt(data.figures.requests, percentile),
-    })
+    }, data.scope)
   end)
 end
 
@@ -151,7 +152,7 @@ local function counts_class(name, read_key)
       local reading = { name = name, value = (data.figures[name] or {})[tostring(key)] or 0, unit = "count" }
       reading.doubt = support.doubt(data, name, reading.value)
       lag.allow_for(reading, data, key == "timeout" or key == 504 or key == "DEADLINE_EXCEEDED")
-      return readings.note(reading)
+      return readings.note(reading, data.scope)
     end,
     plain = function(data)
       local counts = {}
@@ -163,7 +164,7 @@ local function counts_class(name, read_key)
   })
   return function(data)
     -- The script may compare it whole, and so read no entry.
-    return readings.note({ name = name, value = new(data), doubt = support.doubt(data, name, 0) })
+    return readings.note({ name = name, value = new(data), doubt = support.doubt(data, name, 0) }, data.scope)
   end
 end
 
@@ -237,7 +238,7 @@ local function read(data, name)
   elseif figure.unit ~= "time" then
     lag.allow_for(reading, data)
   end
-  return readings.note(reading)
+  return readings.note(reading, data.scope)
 end
 
 local members = {}

@@ -16,6 +16,8 @@ local WARNING_LIMIT = 100
 ---@field actual any Packed.
 ---@field got string The actual value, for people.
 ---@field expected string
+---@field at_ms? number When it was judged.
+---@field scope? Scope What it measured, if that is certain.
 ---@field lag_explains? boolean Without Squall's own lag, it might have gone the other way.
 ---@field message? string The evidence that it lacked, if it failed for that.
 
@@ -59,6 +61,7 @@ function verdict.add(expectation)
   elseif #expectations == EXPECTATION_LIMIT then
     mistake.raise("a scenario may have at most %d expectations", EXPECTATION_LIMIT)
   end
+  expectation.at_ms = native.now() / 1e6
   expectation.source = source.text(expectation)
   expectation.label = expectation.label or expectation.source
   native.keep(expectation.label, expectation.source, expectation.actual, expectation.got, expectation.expected)

@@ -52,6 +52,7 @@
 ---@field percentile fun(samples: userdata, percentile: number, outcome: string?): integer, number, number?, number? The count, then milliseconds: as measured, less all lag, and less the lag that held requests up.
 ---@field lifetime fun(samples: userdata, percentile: number): number?
 ---@field state fun(dependency: lightuserdata): string
+---@field state_changes fun(dependency: lightuserdata): integer How often `state` has changed.
 ---@field await_state fun(dependency: lightuserdata, state: string, deadline: integer): boolean
 ---@field lag fun(): number, number, number Milliseconds: in all, by which the work now running is late, and the most at once.
 ---
