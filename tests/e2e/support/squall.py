@@ -33,9 +33,13 @@ def wait_until(condition, what, limit=20):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A closed connection holds it for a minute, in TIME_WAIT. Until then the kernel gives it to
+    nobody, but a server can ask for it, with the usual SO_REUSEADDR."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+        return address[1]
 
 
 class Server:
