@@ -8,13 +8,23 @@ cores=$(getconf _NPROCESSORS_ONLN)
 # shellcheck disable=SC2034
 python=/usr/bin/python3
 
-BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libuv1-dev node-llhttp liblua5.4-dev
+# Debian's release, such as 13. It is empty on any other system.
+debian=''
+if grep -qsx ID=debian /etc/os-release; then
+    debian=$(sed -n 's/^VERSION_ID="\(.*\)"$/\1/p' /etc/os-release)
+fi
+
+# Debian 12 has only llhttp's sources.
+llhttp_package=libllhttp-dev
+[[ $debian != 12 ]] || llhttp_package=node-llhttp
+
+BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libuv1-dev "$llhttp_package" liblua5.4-dev
     libc-ares-dev libjansson-dev libssl-dev libsqlite3-dev libyaml-dev uthash-dev
     libnghttp2-dev libhiredis-dev libseccomp-dev libjs-chart.js zlib1g-dev libbrotli-dev libzstd-dev)
 UNIT_PACKAGES=(libcmocka-dev python3 ninja-build mold)
 E2E_PACKAGES=(python3-websockets curl nginx-light bind9-dnsutils tmux strace dnsmasq-base
     python3-requests python3-aiohttp wget python3-grpcio python3-psycopg2 python3-redis
-    postgresql-15 redis-server openssl python3-yaml python3-jsonschema python3-urllib3 chromium
+    postgresql redis-server openssl python3-yaml python3-jsonschema python3-urllib3 chromium
     fonts-dejavu-core prometheus groff-base musl-tools python3-pytest nghttp2-client nghttp2-server
     haproxy tzdata python3-h2)
 
@@ -22,13 +32,14 @@ say() {
     echo "squall: $*" >&2
 }
 
-is_debian_12() {
-    grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+# Whether the names of the packages are known to hold here.
+can_install() {
+    [[ $debian == 12 || $debian == 13 ]]
 }
 
 # Installs those of the Debian packages that are missing. Elsewhere it does nothing.
 install_packages() {
-    is_debian_12 || return 0
+    can_install || return 0
     local package missing=() installed as_root=()
     installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
     for package in "$@"; do
@@ -45,12 +56,12 @@ install_packages() {
     fi
 }
 
-# Stops, with the list of packages, unless the command succeeds. For systems other than Debian 12.
+# Stops, with the list of packages, unless the command succeeds. For systems other than Debian 12 and 13.
 or_list_packages() {
     local -n packages=$1
     shift
     "$@" && return
-    is_debian_12 || say "install your system's counterparts of these Debian packages: ${packages[*]}"
+    can_install || say "install your system's counterparts of these Debian packages: ${packages[*]}"
     return 1
 }
 
