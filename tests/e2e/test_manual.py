@@ -2,6 +2,7 @@
 import re
 import shlex
 
+from support.manual import assert_shows
 from support.squall import ROOT, SquallTest
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -19,19 +20,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-def without_figures(text):
-    """Times and counts differ from run to run, and the widths of columns with them."""
-    text = re.sub(r"(?<= )\d[\d.]*(ms|s)?(?![\d%])", "N", text)
-    return re.sub(" +", " ", text)
-
-
 class Tutorial(SquallTest):
     def follow(self, session, status):
-        """Runs the session's command, whose output must have each part between the "..." lines."""
         command, shown = session.removeprefix("$ squall ").split("\n", 1)
-        printed = self.squall(*shlex.split(command), status=status).stdout
-        parts = without_figures(shown).split("...\n")
-        self.assertRegex(without_figures(printed), "(?s)" + ".*".join(map(re.escape, parts)))
+        assert_shows(self, self.squall(*shlex.split(command), status=status).stdout, shown)
 
     def test_the_service_fails_and_then_passes_as_shown(self):
         page = ROOT / "docs/getting-started.md"
