@@ -20,7 +20,8 @@ llhttp_package=libllhttp-dev
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libuv1-dev "$llhttp_package" liblua5.4-dev
     libc-ares-dev libjansson-dev libssl-dev libsqlite3-dev libyaml-dev uthash-dev
-    libnghttp2-dev libhiredis-dev libseccomp-dev libjs-chart.js zlib1g-dev libbrotli-dev libzstd-dev)
+    libnghttp2-dev libhiredis-dev libseccomp-dev libjs-chart.js zlib1g-dev libbrotli-dev libzstd-dev
+    libutf8proc-dev)
 UNIT_PACKAGES=(libcmocka-dev python3 ninja-build mold)
 E2E_PACKAGES=(python3-websockets curl nginx-light bind9-dnsutils tmux strace dnsmasq-base
     python3-requests python3-aiohttp wget python3-grpcio python3-psycopg2 python3-redis
