@@ -88,6 +88,7 @@ struct listener {
      * been, and must last until the next call. */
     void (*limit_streams)(struct listener *listener, uint32_t limit, bool *was_told);
     struct bad_requests bad_requests;
+    bool has_tls_fault; /* For the owner to keep true. A hop must then make a real handshake. */
 };
 
 /* What a TLS server chose of the protocols that it was offered. */

@@ -22,6 +22,7 @@
 #include "net/intercept/seccomp/filter.h"
 #include "net/io/alarm.h"
 #include "net/io/listener.h"
+#include "net/io/memory_hop.h"
 #include "net/process/process.h"
 #include "net/tcp/tcp_upstream_conn.h"
 #include "net/tls/authority_folder.h"
@@ -64,7 +65,7 @@ static void plan_sleep(struct live *live)
     int64_t sleep_ns = LESSER(runtime_next_deadline(runtime) - runtime->now_ns, LONGEST_SLEEP_NS);
     if (runtime_next_is_exact(runtime))
         sleep_ns -= WAKING_NS;
-    if (sleep_ns <= 0) {
+    if (sleep_ns <= 0 || !list_is_empty(&live->undelivered)) {
         uv_idle_start(&live->busy_poll, stay_awake);
         return;
     }
@@ -84,6 +85,10 @@ static void before_poll(uv_prepare_t *handle)
         live_read_clock(live);
         if (!runtime_fire_next(runtime))
             break;
+    }
+    if (!list_is_empty(&live->undelivered)) {
+        memory_hops_deliver(live);
+        runtime_drain(runtime);
     }
     for (struct list *node; (node = list_shift(&live->deferred)); runtime_drain(runtime))
         task_schedule(CONTAINER_OF(node, struct task, node));
@@ -140,7 +145,7 @@ static void live_free(struct driver *driver)
     free(live);
 }
 
-static struct upstream_conn *live_dial(struct driver *driver, const struct address *address,
+struct upstream_conn *live_dial_socket(struct driver *driver, const struct address *address,
                                        const struct transport *transport,
                                        struct call_context *context, struct task *owner)
 {
@@ -150,6 +155,15 @@ static struct upstream_conn *live_dial(struct driver *driver, const struct addre
     return transport->version == HTTP_VERSION_2
                ? http2_dial(driver, address, transport, context, owner)
                : http_dial(driver, address, transport, context, owner);
+}
+
+static struct upstream_conn *live_dial(struct driver *driver, const struct address *address,
+                                       const struct transport *transport,
+                                       struct call_context *context, struct task *owner)
+{
+    struct upstream_conn *conn =
+        transport->is_hop ? listener_dial_in_memory(live_of(driver), address, owner) : NULL;
+    return conn ? conn : live_dial_socket(driver, address, transport, context, owner);
 }
 
 static void look_up(struct driver *driver, struct lookup *lookup)
@@ -215,6 +229,7 @@ struct driver *live_driver_new(const struct address *dns_address, struct error *
     live->raw_request = bare_head(&(struct head){.method = SLICE("CONNECT"), .upgrade = true});
     live->raw_response = bare_head(&(struct head){.status = 101, .upgrade = true});
     list_init(&live->deferred);
+    list_init(&live->undelivered);
     list_init(&live->listeners);
     list_init(&live->interceptions);
     list_init(&live->preconnects);

@@ -6,6 +6,11 @@
 /* `dns_address` is where Squall's DNS server listens, or NULL for a free port on loopback. */
 struct driver *live_driver_new(const struct address *dns_address, struct error *error);
 
+/* The driver's `dial`, but with a socket even for a hop that needs none. */
+struct upstream_conn *live_dial_socket(struct driver *driver, const struct address *address,
+                                       const struct transport *transport,
+                                       struct call_context *context, struct task *owner);
+
 /* Fills any closed standard descriptor, ignores SIGPIPE and SIGXFSZ, and raises the limit on
  * descriptors as far as allowed. Call it once. */
 void live_prepare_process(void);

@@ -168,12 +168,23 @@ void dependency_note_connects(struct dependency *dependency)
     }
 }
 
+static bool has_tls_fault(const struct dependency *dependency)
+{
+    LIST_EACH (node, &dependency->faults.live) {
+        const struct rule *rule = CONTAINER_OF(node, struct rule, node);
+        if (rule->is_on && rule->point == FAULT_AT_HANDSHAKE)
+            return true;
+    }
+    return false;
+}
+
 static void set_listener_mode(struct dependency *dependency, struct listener *listener)
 {
     const struct rule *rule = fault_set_listener_rule(&dependency->faults);
     enum listener_mode mode = rule ? rule->config.fault.kind->listener_mode : LISTENER_ACCEPT;
     dependency_note_connects(dependency);
     dependency->faults.mode_rules[mode] = rule ? rule->number : 0;
+    listener->has_tls_fault = has_tls_fault(dependency);
     listener->set_mode(listener, mode);
 }
 

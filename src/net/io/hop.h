@@ -1,6 +1,6 @@
-/* The in-process side of a connection from Squall to one of its own listeners. The bytes really
- * cross the socket; the call's context, its caller's connection and the true cause of a failure
- * cross here. */
+/* The in-process side of a socket from Squall to one of its own listeners. The bytes really cross
+ * the socket; the call's context, its caller's connection and the true cause of a failure cross
+ * here. Most hops need no socket; see memory_hop.h. */
 #pragma once
 
 #include "base/table.h"

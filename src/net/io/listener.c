@@ -10,6 +10,7 @@
 #endif
 
 #include "net/http/http_server.h"
+#include "net/io/memory_hop.h"
 #include "net/io/refusal_monitor.h"
 #include "net/postgres/postgres_tls.h"
 #include "net/tcp/tcp_server.h"
@@ -390,22 +391,43 @@ struct listener *live_listen(struct driver *driver, const struct address *addres
     return &listener->listener;
 }
 
+static struct live_listener *find_listener(struct live *live, const struct address *address)
+{
+    LIST_EACH (node, &live->listeners) {
+        struct live_listener *listener = CONTAINER_OF(node, struct live_listener, node);
+        if (memcmp(&listener->listener.address, address, sizeof(*address)) == 0)
+            return listener;
+    }
+    return NULL;
+}
+
+struct upstream_conn *listener_dial_in_memory(struct live *live, const struct address *target,
+                                              struct task *owner)
+{
+    struct live_listener *listener = find_listener(live, target);
+    if (!listener || listener->transport.protocol != PROTOCOL_HTTP ||
+        listener->mode != LISTENER_ACCEPT || listener->listener.has_tls_fault)
+        return NULL;
+    return memory_hop_new(live,
+                          &(struct server_config){.stage = listener->stage,
+                                                  .servers = &listener->servers,
+                                                  .bad_requests = &listener->listener.bad_requests},
+                          owner);
+}
+
 struct hop *listener_expect(const struct socket *socket, const struct address *target,
                             struct call_context *context)
 {
-    LIST_EACH (node, &socket->live->listeners) {
-        struct live_listener *listener = CONTAINER_OF(node, struct live_listener, node);
-        if (memcmp(&listener->listener.address, target, sizeof(*target)) != 0)
-            continue;
-        listener->listener.was_met[listener->mode] = true;
-        if (!context || socket->has_ended)
-            return NULL;
-        struct hop_ends ends = {socket_local_address(socket), *target};
-        struct hop *hop = hop_announce(&listener->awaited, &ends);
-        hop_set_call(hop, context, NULL);
-        return hop;
-    }
-    return NULL;
+    struct live_listener *listener = find_listener(socket->live, target);
+    if (!listener)
+        return NULL;
+    listener->listener.was_met[listener->mode] = true;
+    if (!context || socket->has_ended)
+        return NULL;
+    struct hop_ends ends = {socket_local_address(socket), *target};
+    struct hop *hop = hop_announce(&listener->awaited, &ends);
+    hop_set_call(hop, context, NULL);
+    return hop;
 }
 
 void listener_stop_expecting(struct hop *hop, bool was_used)

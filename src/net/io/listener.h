@@ -32,6 +32,11 @@ static inline bool listener_is_own(const struct live *live, const struct address
     return listener_at(live, target) != NULL;
 }
 
+/* A hop to the listener at `target` that has no socket. NULL if a fault needs the kernel or a TLS
+ * handshake to turn it away, or if that listener's connections are raw. */
+struct upstream_conn *listener_dial_in_memory(struct live *live, const struct address *target,
+                                              struct task *owner);
+
 /* If `target` is one of Squall's own listeners, tells it to expect `socket`, which has just dialled
  * it for `context`. Otherwise, or with no context, returns NULL. */
 struct hop *listener_expect(const struct socket *socket, const struct address *target,

@@ -20,8 +20,9 @@ struct live {
     struct alarm *alarm;
     uint64_t origin_ns; /* On the monotonic clock; 0 until the loop first runs. */
     int64_t
-        lag_at_polls_ns[4]; /* The total of lag as each of the last polls began, latest first. */
-    struct list deferred;   /* Tasks. */
+        lag_at_polls_ns[4];  /* The total of lag as each of the last polls began, latest first. */
+    struct list deferred;    /* Tasks. */
+    struct list undelivered; /* See memory_hop.h. */
     struct list listeners;
     struct list interceptions;
     struct list preconnects;
