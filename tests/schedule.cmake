@@ -19,7 +19,7 @@ set(E2E_COMPUTES catalogue mesh tune_advice tune_battery spring_exceptions trace
     build_needs)
 
 # Unit tests are of that kind too, and come last. Those on the real clock keep their priority.
-set(UNIT_WAITS async_writer socket)
+set(UNIT_WAITS hops async_writer socket)
 
 # Adds the test unit.NAME, whose command follows.
 function(add_unit_test name)

@@ -267,10 +267,12 @@ static struct request_config read_request_fields(const struct setting *table, co
         draft_add(&draft, SLICE("Host"), slice_of(host));
 
     struct setting key = setting_at(table, "idempotency_key");
-    if (json_is_string(key.json))
-        draft_set(&draft, SLICE("Idempotency-Key"), slice_of(setting_text(key)));
-    else
+    if (json_is_string(key.json)) {
+        draft_remove(&draft, SLICE("Idempotency-Key"));
+        add_field(&draft, SLICE("Idempotency-Key"), key);
+    } else {
         config.makes_key = setting_flag(key, false);
+    }
 
     struct slice body = setting_bytes(setting_at(table, "body"));
     if (setting_at(table, "grpc").json) {

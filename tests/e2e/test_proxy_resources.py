@@ -79,9 +79,12 @@ class Shortages(ProxyTest):
 
     def test_running_out_of_descriptors_gives_no_verdict_though_all_else_holds(self):
         # Limits in a row, so that the last descriptor is missed by each kind of socket in turn.
+        # The TLS fault makes the engine's own connections need sockets too.
         for limit in range(40, 46):
             with self.subTest(limit=limit):
-                result = self.scenario('resilience = {}, mock = { latency = "1m" }', """
+                options = f'resilience = {{}}, tls = true, upstream = "{self.upstream().url}"'
+                result = self.scenario(options, """
+                    api:inject(fault.tls("expired"), { nth = 1000, optional = true })
                     api:load({ rate = 200 })
                     sleep("500ms")
                     expect(1):equals(1)
