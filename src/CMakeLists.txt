@@ -1,3 +1,6 @@
+if(SQUALL_STATIC)
+    include(static.cmake)
+endif()
 include(dependencies.cmake)
 
 # Each top folder is a library, and may include only the folders that it USES and those that they use.
@@ -8,7 +11,7 @@ file(WRITE ${SQUALL_LAYERS} "")
 function(squall_folder name)
     cmake_parse_arguments(FOLDER "" "" "USES;LINKS" ${ARGN})
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
-    list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+    list(FILTER sources EXCLUDE REGEX "/(main|static_program)\\.c$")
     if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
         list(FILTER sources EXCLUDE REGEX "/(process|seccomp)/|/sock_diag\\.c$")
     endif()
@@ -20,15 +23,16 @@ function(squall_folder name)
 endfunction()
 
 # Builds the files that match `pattern`, and any more that are named, into a folder's library, as
-# the embedded_file list `symbol`.
+# the embedded_file list `symbol`. Each has its own name, or with BELOW its path from that folder.
 function(squall_embed name symbol pattern)
     file(GLOB files CONFIGURE_DEPENDS ${name}/${pattern})
-    list(APPEND files ${ARGN})
+    cmake_parse_arguments(EMBED "" BELOW "" ${ARGN})
+    list(APPEND files ${EMBED_UNPARSED_ARGUMENTS})
     set(output ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
     add_custom_command(
         OUTPUT ${output}
         COMMAND ${CMAKE_COMMAND} -DSYMBOL=${symbol} "-DFILES=${files}" -DOUTPUT=${output}
-                -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+                -DBELOW=${EMBED_BELOW} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
         DEPENDS ${files} embed.cmake
         VERBATIM)
     target_sources(squall_${name} PRIVATE ${output})
@@ -56,7 +60,7 @@ squall_folder(trust USES base LINKS PkgConfig::crypto)
 squall_folder(testbed USES config upstream stats trust session)
 squall_folder(result USES testbed)
 squall_folder(script USES result LINKS PkgConfig::lua Threads::Threads)
-squall_folder(report USES result LINKS Threads::Threads)
+squall_folder(report USES result LINKS PkgConfig::utf8proc Threads::Threads)
 squall_folder(sim USES script)
 squall_folder(tools USES sim LINKS PkgConfig::decoders)
 squall_folder(admin USES report script)
@@ -71,9 +75,14 @@ squall_embed(admin api_files api/*.yaml)
 squall_embed(admin dashboard_files dashboard/web/*)
 squall_embed(report web_files web/* ${SQUALL_CHART_JS})
 squall_embed(cli starter_files starter/*)
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/scenarios/*/[a-z0-9]*.*)
+squall_embed(cli example_files ../../scenarios/*.lua ${examples} BELOW ${PROJECT_SOURCE_DIR})
 target_compile_definitions(squall_json PUBLIC SQUALL_VERSION="${PROJECT_VERSION}")
 
 add_executable(squall cli/main.c)
 target_link_libraries(squall PRIVATE squall_cli)
+if(SQUALL_STATIC)
+    squall_link_statically(squall)
+endif()
 set_target_properties(squall PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 include(install.cmake)

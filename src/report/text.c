@@ -1,9 +1,8 @@
 #include "report/text.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <stdlib.h>
-#include <wchar.h>
+#include <utf8proc.h>
 
 #include "core/redis_url.h"
 #include "result/result.h"
@@ -117,24 +116,22 @@ void text_append_shell_word(struct buffer *out, const char *word)
     buffer_deinit(&masked);
 }
 
-/* Returns the bytes that fit in `limit` columns, and sets `width` to the columns they take. */
+/* Returns the bytes that fit in `limit` columns, and sets `width` to the columns they take.
+ * `wcwidth` would need a UTF-8 locale, which many containers lack. */
 static size_t measure(struct slice text, size_t limit, size_t *width)
 {
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), before = uselocale(utf8);
     size_t length = 0;
     for (*width = 0; length < text.length;) {
-        wchar_t character = L'?';
-        size_t size =
-            mbrtowc(&character, text.data + length, text.length - length, &(mbstate_t){0});
-        size_t columns = (size_t)GREATER(wcwidth(character), 0);
+        utf8proc_int32_t character;
+        utf8proc_ssize_t size =
+            utf8proc_iterate((const utf8proc_uint8_t *)text.data + length,
+                             (utf8proc_ssize_t)(text.length - length), &character);
+        size_t columns = size > 0 ? (size_t)utf8proc_charwidth(character) : 1;
         if (*width + columns > limit)
             break;
         *width += columns;
-        length += size && size <= text.length ? size : 1;
+        length += size > 0 ? (size_t)size : 1;
     }
-    uselocale(before);
-    if (utf8)
-        freelocale(utf8);
     return length;
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/system_paths.h"
 #include "base/text/units.h"
 #include "base/variables.h"
 #include "trust/certificate_list.h"
@@ -55,11 +56,6 @@ static const struct {
 /* Every JVM reads the first. A later one overrides an earlier one. */
 static const char *const java_variables[] = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS",
                                              "_JAVA_OPTIONS"};
-
-/* Debian and Alpine, Fedora, SUSE, and others. */
-static const char *const system_files[] = {"/etc/ssl/certs/ca-certificates.crt",
-                                           "/etc/pki/tls/certs/ca-bundle.crt",
-                                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
 
 struct trust_bundle {
     struct trust_bundle *earlier; /* A program that was given it may still be running. */
@@ -138,9 +134,9 @@ static void read_named_roots(struct certificate_list *list, const struct strings
 
 static void read_system_roots(struct certificate_list *list)
 {
-    for (size_t i = 0; i < COUNT_OF(system_files); i++)
-        if (read_roots(list, system_files[i], "", &(struct error){0}))
-            return;
+    const char *path = system_ca_file();
+    if (path)
+        read_roots(list, path, "", &(struct error){0});
 }
 
 static void save(struct trust_bundle *bundle, enum bundle_file file, struct buffer *text,
@@ -199,8 +195,7 @@ static void write_files(struct trust_bundle *bundle, const char *ca_file, const 
 /* The files hold no secret, and the program may go on to run as another user. */
 static bool make_folder(struct trust_bundle *bundle, struct error *error)
 {
-    const char *parent = getenv("TMPDIR");
-    parent = parent && *parent == '/' ? parent : "/tmp";
+    const char *parent = system_temporary_folder();
     bundle->folder = xformat("%s/squall-roots-XXXXXX", parent);
     return (mkdtemp(bundle->folder) && chmod(bundle->folder, 0755) == 0) ||
            error_set(error, ERROR_ENVIRONMENT, "cannot make a folder in %s: %s", parent,

@@ -15,6 +15,8 @@
 /* A pipe holds at most 1 MiB, so this many reads empty it unless someone is still writing. */
 #define LAST_READS 16
 
+#define OWN_PROGRAM "/proc/self/exe"
+
 struct process {
     uv_process_t handle;
     struct live *live;
@@ -215,7 +217,7 @@ static int start_supervisor(struct process *process, const int theirs[3], char *
     /* Detached, it is out of the terminal's reach: Ctrl-C is Squall's to act on. */
     int result =
         uv_spawn(&process->live->loop, &process->handle,
-                 &(uv_process_options_t){.file = "/proc/self/exe",
+                 &(uv_process_options_t){.file = OWN_PROGRAM,
                                          .args = arguments,
                                          .env = environment,
                                          .flags = process->is_foreground ? 0 : UV_PROCESS_DETACHED,
@@ -266,6 +268,17 @@ static bool tie_interception(struct process *process, const struct child_config 
     return true;
 }
 
+/* In a bare chroot the start would fail as if the user's program were missing. */
+static bool need_system_files(struct error *error)
+{
+    static const char *const paths[] = {OWN_PROGRAM, "/dev/null"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (access(paths[i], F_OK) != 0)
+            return error_set(error, ERROR_ENVIRONMENT,
+                             "cannot start a program without %s; mount /proc and /dev", paths[i]);
+    return true;
+}
+
 static bool start(struct process *process, const struct child_config *config)
 {
     int theirs[] = {-1, -1, -1}, problem = open_ends(process, theirs);
@@ -292,7 +305,8 @@ void live_spawn(struct driver *driver, const struct child_config *config, struct
                                 .ends = {-1, -1, -1},
                                 .is_foreground = config->is_foreground};
     child->running = process;
-    if (!tie_interception(process, config) || !start(process, config)) {
+    if (!need_system_files(&child->error) || !tie_interception(process, config) ||
+        !start(process, config)) {
         finish(process);
         return;
     }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/system_paths.h"
 #include "core/address.h"
 
 /* Some clients refuse a server's certificate that lasts more than 398 days. */
@@ -113,8 +114,7 @@ struct authority *authority_new(struct error *error)
 {
     struct authority *authority = authority_generate(LIFE_DAYS);
     authority->is_temporary = true;
-    const char *folder = getenv("TMPDIR");
-    authority->file = xformat("%s/squall-ca-XXXXXX.pem", folder && *folder ? folder : "/tmp");
+    authority->file = xformat("%s/squall-ca-XXXXXX.pem", system_temporary_folder());
     int descriptor = mkstemps(authority->file, (int)strlen(".pem"));
     BIO *file = descriptor < 0 ? NULL : BIO_new_fd(descriptor, BIO_CLOSE);
     /* It holds no secret, and the program under test may run as another user. */

@@ -2,7 +2,9 @@
 
 #include <openssl/err.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/system_paths.h"
 #include "net/tls/certificate.h"
 
 /* With OpenSSL's first complaint, which is the cause. */
@@ -52,6 +54,18 @@ static struct tls_context *context_new(struct driver *driver, const char *server
     return context;
 }
 
+/* OpenSSL looks where the distribution that built it keeps its CAs, and a static Squall runs on
+ * others too. */
+static void load_system_anchors(SSL_CTX *settings)
+{
+    SSL_CTX_set_default_verify_paths(settings);
+    if (getenv(X509_get_default_cert_file_env()) || access(X509_get_default_cert_file(), R_OK) == 0)
+        return;
+    const char *path = system_ca_file();
+    if (path && SSL_CTX_load_verify_file(settings, path) != 1)
+        ERR_clear_error();
+}
+
 /* The system's take tens of milliseconds to read, so contexts share them. */
 static void load_anchors(struct live *live, struct tls_context *context, const char *ca_file,
                          struct error *error)
@@ -65,7 +79,7 @@ static void load_anchors(struct live *live, struct tls_context *context, const c
         }
     }
     if (!ca_file)
-        SSL_CTX_set_default_verify_paths(context->client);
+        load_system_anchors(context->client);
     if (ca_file && SSL_CTX_load_verify_file(context->client, ca_file) != 1)
         fail(error, "a CA's certificate", ca_file);
     else
