@@ -376,6 +376,7 @@ static const struct flag flags[] = {
      "Asks this server about other names (default: none, or an intercepted program's own)"},
     {"--admin", "ADDR", TEXT(admin), false,
      "The control port (default: 127.0.0.1:8474; under exec, a free port)"},
+    {"--examples", NULL, READ(NULL), true, "Also writes the example scenarios, in scenarios/"},
     {"--no-toxiproxy", NULL, READ(NULL), true,
      "Turns off Toxiproxy's routes, which have no authentication"},
     {"--fleet", "URL", READ(read_fleet), false,

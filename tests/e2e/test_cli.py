@@ -113,6 +113,20 @@ class InitTest(ScenarioTest):
         self.assertEqual([(self.folder / name).read_text() == "mine" for name in names],
                          [True, True, False])
 
+    def test_it_writes_every_example_when_asked_and_keeps_one_that_was_edited(self):
+        def examples(root):
+            return {path.relative_to(root): path.read_bytes()
+                    for path in (root / "scenarios").rglob("[!.]*.*")
+                    if "node_modules" not in path.relative_to(root).parts}
+
+        self.squall("init")
+        self.assertEqual(examples(self.folder), {})
+        self.squall("init", "--examples", "new")
+        self.assertEqual(examples(self.folder / "new"), examples(ROOT))
+        edited = self.write("new/scenarios/503-burst.lua", "mine")
+        self.assertIn(f"kept  {edited}", self.squall("init", "new", "--examples").stdout)
+        self.assertEqual((self.folder / edited).read_text(), "mine")
+
     def test_the_editors_settings_lead_to_the_definitions(self):
         self.squall("init")
         [library] = json.loads((self.folder / ".luarc.json").read_text())["workspace.library"]

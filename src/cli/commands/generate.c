@@ -53,6 +53,7 @@ static void put_man(void)
          ".TP\n.B " REDIS_PASSWORD_VARIABLE "\nThe password for a Redis URL that has none.\n"
          ".TP\n.B NO_COLOR\nTurns colour off.\n"
          ".SH FILES\nThese are under the prefix of the installation, such as /usr.\n"
+         "With the static binary, \\fBsquall init \\-\\-examples\\fR writes the last two.\n"
          ".TP\n.I share/doc/squall\nThe manual.\n"
          ".TP\n.I share/squall/scenarios\nThe catalogue of scenarios.\n"
          ".TP\n.I share/squall/squall.lua\nDefinitions for the Lua language server.");
@@ -151,7 +152,10 @@ const struct command command_generate = {
     .arguments = "man|bash|zsh|fish",
     .verbs = "man bash zsh fish",
     .summary = "Prints the man page, or a shell's completions",
-    .help = "An installed Squall has them in place already.\n\n  source <(squall generate bash)\n",
+    .help =
+        "The .deb and `cmake --install` put them in place. With the static binary, save them:\n\n"
+        "  source <(squall generate bash)\n"
+        "  squall generate man > /usr/local/share/man/man1/squall.1\n",
     .flags = (const char *const[]){NULL},
     .run = generate,
 };

@@ -6,7 +6,7 @@
 #include "cli/output/outputs.h"
 #include "report/text.h"
 
-extern const struct embedded_file starter_files[];
+extern const struct embedded_file starter_files[], example_files[];
 
 static const struct {
     const char *source;
@@ -29,6 +29,24 @@ static bool has_contents(const char *path)
     return stat(path, &status) == 0 && status.st_size > 0;
 }
 
+static void write_examples(struct console *console, const char *folder, struct error *error)
+{
+    size_t written = 0;
+    for (const struct embedded_file *file = example_files; file->name && !error_is_set(error);
+         file++) {
+        char *path = path_in(folder, file->name);
+        if (has_contents(path))
+            console_say(console, "kept  %s", path);
+        else
+            written += file_write(path, file->contents, error);
+        free(path);
+    }
+    char *path = path_in(folder, "scenarios/");
+    if (written)
+        console_say(console, "wrote %zu file%s in %s", written, written == 1 ? "" : "s", path);
+    free(path);
+}
+
 static int init(struct options *options)
 {
     struct error error = {0};
@@ -44,6 +62,8 @@ static int init(struct options *options)
             console_say(&console, "wrote %s", path);
         free(path);
     }
+    if (options_has(options, "--examples") && !error_is_set(&error))
+        write_examples(&console, folder, &error);
     if (error_is_set(&error))
         return command_fail(&error);
 
@@ -60,11 +80,11 @@ static int init(struct options *options)
 
 const struct command command_init = {
     .name = "init",
-    .arguments = "[DIR]",
+    .arguments = "[DIR] [FLAGS]",
     .summary = "Writes a starter scenario, and definitions for editors",
     .help =
         "Editors that use the Lua language server then complete and check Squall's names. Run it\n"
         "again after an upgrade: it renews the definitions, and keeps your own files.\n",
-    .flags = (const char *const[]){NULL},
+    .flags = NAMES("--examples"),
     .run = init,
 };
