@@ -4,6 +4,7 @@ project(squall VERSION 0.1.0 LANGUAGES C)
 option(SQUALL_TESTS "Build the tests" OFF)
 option(SQUALL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SQUALL_WERROR "Treat warnings as errors" OFF)
+option(SQUALL_STATIC "Link one program that needs no shared library; it needs glibc 2.34" OFF)
 option(SQUALL_FUZZ "Link the fuzz targets with libFuzzer, which needs Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -26,6 +27,12 @@ check_c_compiler_flag(-mstringop-strategy=libcall has_stringop_strategy)
 if(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
     add_compile_options($<$<CONFIG:RelWithDebInfo>:-O3> -fno-plt
                         $<$<BOOL:${has_stringop_strategy}>:-mstringop-strategy=libcall>)
+endif()
+
+# A seed must give the same run on every machine. Unlike x86-64, others make `char` unsigned, and
+# round a multiply and an add as one.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_compile_options(-fsigned-char -ffp-contract=off)
 endif()
 
 if(SQUALL_SANITIZE)

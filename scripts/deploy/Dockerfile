@@ -2,11 +2,11 @@
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY . .
-RUN scripts/package
+RUN scripts/package "$(uname -m)"
 
-FROM debian:12-slim
-COPY --from=build /src/build/squall_*.deb /tmp/
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates /tmp/squall_*.deb \
-    && rm -rf /tmp/*.deb /var/lib/apt/lists/*
+# Squall needs none of Alpine but its CAs. The shell is for jobs such as the one in sweep.yaml.
+FROM alpine:3
+COPY --from=build /src/build/dist/squall-*64 /usr/local/bin/squall
+COPY --from=build /src/build/dist/squall-*-licences.txt /usr/share/doc/squall/licences.txt
 USER 65532:65532
 ENTRYPOINT ["squall"]
