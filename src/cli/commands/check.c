@@ -68,6 +68,20 @@ static bool has_subject(const struct suite *suite)
     return json_array_size(suite->broken) || suite_next(suite, &(struct suite_entry){0});
 }
 
+/* CI shows the reports, so they too must say why nothing was checked. */
+static int fail_with_reports(const struct options *options, const struct error *error)
+{
+    json_t *result = outputs_new_result(options);
+    json_object_update_new(result,
+                           json_pack("{sb s{si si si} s[{ss ss so}] s[]}", "passed", false,
+                                     "checked", "files", 0, "scenarios", 0, "instances", 0,
+                                     "findings", "id", "script", "verdict", "fail", "detail",
+                                     result_text(slice_of(error->message)), "unchecked_profiles"));
+    int status = outputs_write(options, result, command_fail(error));
+    json_decref(result);
+    return status;
+}
+
 /* `scenarios` are the options with only the paths that are no configs. */
 static int check_all(const struct options *options, const struct options *scenarios)
 {
@@ -82,13 +96,14 @@ static int check_all(const struct options *options, const struct options *scenar
                        &error);
     if (!options_path(scenarios, 0))
         options_refuse(options, NAMES("--set"), "goes with a scenario", &error);
-    if (outputs_prepare(options, &error) && options_path(scenarios, 0) &&
-        suite_open(&suite, scenarios, &error) && !has_subject(&suite))
+    if (!outputs_prepare(options, &error))
+        return command_fail(&error);
+    if (options_path(scenarios, 0) && suite_open(&suite, scenarios, &error) && !has_subject(&suite))
         error_set(&error, ERROR_INPUT, "found no scenario or dependency in %s",
                   options_path(scenarios, 0));
     if (error_is_set(&error)) {
         suite_deinit(&suite);
-        return command_fail(&error);
+        return fail_with_reports(options, &error);
     }
 
     struct checker checker = {
