@@ -119,8 +119,8 @@ struct upstream_conn {
 struct lookup {
     const char *name;
     uint16_t port; /* That is to be dialled. An intercepted host may have an address for each. */
-    /* If set, the question goes to Squall's own DNS server, which answers as this stage decides:
-     * END for an address, or ABORT with a DNS failure. Otherwise it goes to the system's. */
+    /* If set, this stage gives the answer (core/faulted_lookup.h): END for an address, or ABORT
+     * with a DNS failure. Otherwise the question goes to the system's DNS server. */
     struct stage *lookup_faults;
     struct call_context *context;
     struct task *owner; /* Scheduled when it is done. */

@@ -175,7 +175,7 @@ static void look_up(struct driver *driver, struct lookup *lookup)
 static void live_publish(struct driver *driver, const char *name, const struct address *address,
                          struct stage *lookup_faults)
 {
-    dns_server_publish(live_of(driver)->dns_server, name, address, lookup_faults, NULL);
+    dns_server_publish(live_of(driver)->dns_server, name, address, lookup_faults);
 }
 
 static void live_unpublish_all(struct driver *driver)
@@ -247,7 +247,7 @@ struct driver *live_driver_new(const struct address *dns_address, struct error *
         error_set(error, ERROR_ENVIRONMENT, "cannot make a timer: %s", strerror(errno));
     else if ((live->dns_server =
                   dns_server_new(live, dns_address ? dns_address : &anywhere, error)))
-        live->resolver = resolver_new(live, error);
+        live->resolver = resolver_new(live);
     if (live->resolver)
         return driver;
     live_free(driver);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/faulted_lookup.h"
+
 /* What the wall clock reads when virtual time begins: 2026-01-01, 00:00 UTC. */
 #define VIRTUAL_EPOCH_NS (INT64_C(1767225600) * SECOND)
 
@@ -28,14 +30,6 @@ struct virtual_conn {
     struct virtual_listener *listener;
     struct call_watcher watcher;
     struct call *call; /* While it is busy. */
-};
-
-struct virtual_lookup {
-    struct lookup *lookup;
-    struct task task;
-    struct timer timer;
-    struct channel *channel;
-    int64_t deadline_ns;
 };
 
 static struct virtual_driver *driver_of(struct driver *driver)
@@ -177,48 +171,6 @@ static struct listener *virtual_listen(struct driver *driver, const struct addre
     return &listener->listener;
 }
 
-static void virtual_cancel_lookup(struct driver *driver, struct lookup *lookup)
-{
-    (void)driver;
-    struct virtual_lookup *pending = lookup->pending;
-    channel_close(&pending->channel);
-    timer_stop(&pending->timer);
-    task_cancel(&pending->task);
-    free(pending);
-    lookup->is_done = true;
-}
-
-static void on_lookup(struct task *task)
-{
-    struct virtual_lookup *pending = CONTAINER_OF(task, struct virtual_lookup, task);
-    struct lookup *lookup = pending->lookup;
-    const struct message *verdict = channel_peek(pending->channel);
-    enum dns_result result = !verdict                       ? DNS_TIMEOUT
-                             : verdict->kind == MESSAGE_END ? DNS_ADDRESS
-                                                            : failure_to_dns(verdict->failure);
-    if (result == DNS_TIMEOUT && task_now(task) < pending->deadline_ns) {
-        timer_start(&pending->timer, task, pending->deadline_ns);
-        return;
-    }
-    if (result != DNS_ADDRESS)
-        lookup->failure = failure_from_dns(result);
-    lookup->failure.injected = true;
-    virtual_cancel_lookup(NULL, lookup);
-    task_schedule(lookup->owner);
-}
-
-static void virtual_look_up(struct driver *driver, struct lookup *lookup)
-{
-    /* A mock stands in for every real upstream, so there are no real names. */
-    INVARIANT(lookup->lookup_faults);
-    struct virtual_lookup *pending = lookup->pending = NEW(struct virtual_lookup);
-    pending->lookup = lookup;
-    pending->deadline_ns = driver->runtime.now_ns + LOOKUP_TIMEOUT_NS;
-    task_init(&pending->task, &driver->runtime, on_lookup);
-    task_schedule(&pending->task);
-    pending->channel = call_open(lookup->lookup_faults, NULL, lookup->context, &pending->task);
-}
-
 static bool virtual_run(struct driver *driver)
 {
     struct virtual_driver *virtual = driver_of(driver);
@@ -243,8 +195,9 @@ struct driver *virtual_driver_new(void)
         .is_virtual = true,
         .listen = virtual_listen,
         .dial = virtual_dial,
-        .look_up = virtual_look_up,
-        .cancel_lookup = virtual_cancel_lookup,
+        /* A mock stands in for every real upstream, so there are no real names. */
+        .look_up = faulted_lookup_start,
+        .cancel_lookup = faulted_lookup_cancel,
         .run = virtual_run,
         .free = virtual_free,
     };

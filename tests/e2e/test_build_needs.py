@@ -9,7 +9,8 @@ MODULES = {"Brotli": ["libbrotlidec"], "c-ares": ["libcares"], "hiredis": ["hire
            "jansson": ["jansson"], "libseccomp": ["libseccomp"], "libuv": ["libuv"],
            "libyaml": ["yaml-0.1"], "llhttp": ["libllhttp"], "nghttp2": ["libnghttp2"],
            "Lua": ["lua5.4", "lua-5.4", "lua54", "lua"], "OpenSSL": ["libssl"],
-           "SQLite": ["sqlite3"], "utf8proc": ["libutf8proc"], "zlib": ["zlib"], "zstd": ["libzstd"]}
+           "SQLite": ["sqlite3"], "utf8proc": ["libutf8proc"], "zlib": ["zlib"],
+           "zstd": ["libzstd"]}
 
 
 def least_versions():
@@ -48,7 +49,7 @@ class BuildNeeds(SquallTest):
         return []
 
     def configure(self, *options, **variables):
-        """Returns what it says is unmet: for each library, the found, the needed and the package."""
+        """For each library that it refuses: the version found, that needed, and the package."""
         done = subprocess.run(
             ["cmake", "-B", "build", *options], cwd=self.folder, capture_output=True, text=True,
             env={**os.environ, "PKG_CONFIG_PATH": str(self.folder / "old"), **variables})

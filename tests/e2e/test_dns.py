@@ -102,6 +102,14 @@ class Engine(ProxyTest):
                 self.assertEqual((seen.status, seen.headers["squall-attempts"]), (200, "2"))
                 self.assertGreaterEqual(seen.total, 0.5)
 
+    def test_a_slow_lookup_is_waited_for_however_quick_the_earlier_ones_were(self):
+        self.scenario(f"resilience = {BARE_ENGINE}", """
+            api:inject(fault.dns("nxdomain"), { first = 4 })
+            for _ = 1, 4 do expect(api:request({}).error):equals("dns") end
+            api:inject(fault.dns("slow", { delay = "1s" }))
+            expect(api:request({}).status):equals(200)
+        """)
+
     def test_lookups_work_again_once_the_fault_is_over(self):
         proxy = self.proxy(script='api:inject(fault.dns("nxdomain"), { duration = "1s" })')
         self.assertIn(b"NXDOMAIN", curl(proxy.url).body)

@@ -47,8 +47,7 @@ class Footprint(ProxyTest):
     def test_descriptors_return_to_their_baseline_after_aborted_calls(self):
         listener = self.upstream()
         proxy = self.proxy(listener.url)
-        # The engine opens its socket for DNS with its first call, and keeps it.
-        baseline = descriptors(proxy) + (self.resilience != "nil")
+        baseline = descriptors(proxy)
         beginnings = (request(), request("PUT /", CHUNKED) + chunk(b"abc"),
                       request("GET /", "Connection: Upgrade", "Upgrade: example"))
         for data in beginnings * 25:

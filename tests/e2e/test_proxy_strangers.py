@@ -3,14 +3,10 @@ import os
 import socket
 from pathlib import Path
 
-from support.control import ask
 from support.curl import curl
-from support.dns import DnsTest
 from support.proxy import WHOLE_ENGINE, ProxyTest, stats_of
-from support.squall import wait_until
 from support.wire import PATIENCE, request
 
-FAULTS = "/v1/dependencies/api/faults"
 LISTENING = "0A"
 
 
@@ -63,14 +59,3 @@ class Strangers(ProxyTest):
         for port in private_ports(proxy):
             self.assertEqual(curl(f"https://127.0.0.1:{port}", "--insecure").status, 0)
         self.assertEqual([curl(proxy.url, "--insecure").status for _ in range(2)], [502, 200])
-
-
-class StrangersAtTheDnsServer(DnsTest):
-    resilience = WHOLE_ENGINE
-
-    def test_no_one_can_ask_in_the_place_of_the_engines_lookup(self):
-        proxy = self.proxy(script='api:inject(fault.dns("timeout"))')
-        self.connect(proxy).send(request())
-        wait_until(lambda: ask(proxy.admin, "GET", FAULTS).json["faults"][0]["hits"],
-                   "the engine's lookup")
-        self.assertEqual(self.dig(proxy, "1.lookup.squall.test", "+timeout=3"), ("REFUSED", []))

@@ -5,7 +5,6 @@
 #include "base/table.h"
 #include "net/dns/dns_forwarder.h"
 #include "net/dns/dns_port.h"
-#include "net/dns/dns_udp.h"
 
 #define RELAY_LIMIT 256
 
@@ -22,8 +21,6 @@ struct dns_server {
     struct dns_port port;
     struct dns_forwarder *forwarder; /* May be NULL. */
     struct table names;
-    void (*on_answer)(void *context); /* May be NULL. */
-    void *answer_context;
 };
 
 struct name {
@@ -31,7 +28,6 @@ struct name {
     char *text;
     struct address address;
     struct stage *lookup_faults;
-    struct call_context *context;
     struct list queries;
     size_t query_count;
     enum dns_result latest; /* What the latest lookup got. */
@@ -42,7 +38,6 @@ struct query {
     struct list node;
     struct task task;
     struct timer timer;
-    struct dns_server *server;
     struct name *name;
     struct channel *channel; /* NULL for a lookup's twin. */
     struct dns_exchange *exchange;
@@ -72,11 +67,8 @@ static void on_verdict(struct task *task)
     }
     enum dns_result result =
         task_now(task) - name->latest_ns < TWIN_WITHIN_NS ? name->latest : DNS_ADDRESS;
-    struct dns_server *server = query->server;
     dns_exchange_answer(query->exchange, result, &query->name->address);
     query_free(query);
-    if (server->on_answer)
-        server->on_answer(server->answer_context);
 }
 
 static struct name *find_name(const struct dns_server *server, const char *text)
@@ -99,14 +91,13 @@ static void put_to_faults(struct dns_server *server, struct name *name,
                           struct dns_exchange *exchange)
 {
     struct query *query = NEW(struct query);
-    query->server = server;
     query->name = name;
     query->exchange = exchange;
     name->query_count++;
     list_append(&name->queries, &query->node);
     task_init(&query->task, &server->live->driver.runtime, on_verdict);
     if (exchange->query.type == (name->address.is_v6 ? DNS_TYPE_AAAA : DNS_TYPE_A))
-        query->channel = call_open(name->lookup_faults, NULL, name->context, &query->task);
+        query->channel = call_open(name->lookup_faults, NULL, NULL, &query->task);
     else
         timer_start(&query->timer, &query->task, task_now(&query->task) + MILLISECOND);
 }
@@ -143,13 +134,8 @@ static void take_query(struct dns_handler *handler, struct dns_exchange *exchang
     dns_server_take(CONTAINER_OF(handler, struct dns_server, handler), exchange, packet);
 }
 
-void dns_server_receive(struct dns_server *server)
-{
-    dns_udp_receive(server->port.udp);
-}
-
 void dns_server_publish(struct dns_server *server, const char *text, const struct address *address,
-                        struct stage *lookup_faults, struct call_context *context)
+                        struct stage *lookup_faults)
 {
     if (find_name(server, text))
         return;
@@ -158,7 +144,6 @@ void dns_server_publish(struct dns_server *server, const char *text, const struc
     name->address = *address;
     name->lookup_faults = lookup_faults;
     name->latest = DNS_ADDRESS;
-    name->context = call_context_retain(context);
     list_init(&name->queries);
     table_add(&server->names, &name->entry, slice_of(name->text));
 }
@@ -171,16 +156,8 @@ static void name_free(struct dns_server *server, struct name *name)
         query_free(query);
     }
     table_remove(&server->names, &name->entry);
-    call_context_release(name->context);
     free(name->text);
     free(name);
-}
-
-void dns_server_withdraw(struct dns_server *server, const char *text)
-{
-    struct name *name = find_name(server, text);
-    if (name)
-        name_free(server, name);
 }
 
 void dns_server_clear(struct dns_server *server)
@@ -225,11 +202,4 @@ void dns_server_free(struct dns_server *server)
         dns_forwarder_free(server->forwarder);
     dns_port_close(&server->port);
     free(server);
-}
-
-void dns_server_watch_answers(struct dns_server *server, void (*on_answer)(void *context),
-                              void *context)
-{
-    server->on_answer = on_answer;
-    server->answer_context = context;
 }

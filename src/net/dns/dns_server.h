@@ -24,18 +24,9 @@ bool dns_server_refuses_searched(const struct dns_server *server, const char *te
 bool dns_server_forward(struct dns_server *server, const struct address *target,
                         struct error *error);
 
-/* Queries for the name `text` reach `lookup_faults` with `context`, which may be NULL. The first to
- * publish a name keeps it. */
+/* Queries for the name `text` reach `lookup_faults`. The first to publish a name keeps it. */
 void dns_server_publish(struct dns_server *server, const char *text, const struct address *address,
-                        struct stage *lookup_faults, struct call_context *context);
+                        struct stage *lookup_faults);
 
-/* Both cancel the queries that faults are holding for those names. */
-void dns_server_withdraw(struct dns_server *server, const char *text);
+/* Forgets every name, and cancels the queries that faults are holding. */
 void dns_server_clear(struct dns_server *server);
-
-/* Reads the UDP queries that are waiting, without a turn of the loop. */
-void dns_server_receive(struct dns_server *server);
-
-/* Has `on_answer` called right after each answer for a published name is sent. NULL ends that. */
-void dns_server_watch_answers(struct dns_server *server, void (*on_answer)(void *context),
-                              void *context);

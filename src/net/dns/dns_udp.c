@@ -98,8 +98,10 @@ static void take_packet(struct dns_udp *udp, struct slice packet, const struct r
     udp->handler->take(udp->handler, &exchange->exchange, packet);
 }
 
-void dns_udp_receive(struct dns_udp *udp)
+static void on_readable(struct watch *watch, int events)
 {
+    (void)events;
+    struct dns_udp *udp = watch->owner;
     for (int i = 0; i < QUERIES_PER_TURN; i++) {
         char packet[QUERY_SIZE_LIMIT];
         struct route route;
@@ -109,12 +111,6 @@ void dns_udp_receive(struct dns_udp *udp)
             return;
         take_packet(udp, (struct slice){packet, (size_t)length}, &route);
     }
-}
-
-static void on_readable(struct watch *watch, int events)
-{
-    (void)events;
-    dns_udp_receive(watch->owner);
 }
 
 struct dns_udp *dns_udp_new(struct live *live, const struct address *address,

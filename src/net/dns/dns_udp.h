@@ -10,6 +10,3 @@ struct dns_udp *dns_udp_new(struct live *live, const struct address *address,
 
 /* Exchanges that are under way go on, and their replies are dropped. */
 void dns_udp_free(struct dns_udp *udp);
-
-/* Reads the queries that are waiting, without a turn of the loop. */
-void dns_udp_receive(struct dns_udp *udp);

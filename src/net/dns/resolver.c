@@ -1,25 +1,38 @@
+/* A c-ares channel learns from its replies, and no option stops all of that. Since 1.31 it caches
+ * them. Since 1.32, three quick ones cut its timeout to 250 ms, so that a server which turns slow
+ * seems dead. A channel here therefore takes lookups only until its first reply. */
 #include "net/dns/resolver.h"
 
 #define CARES_NO_DEPRECATED
 #include <ares.h>
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "codec/dns.h"
-#include "net/dns/dns_server.h"
+#include "core/faulted_lookup.h"
 
-#define CLASS_IN 1
 #define TICK_NS (50 * MILLISECOND)
 
-/* A query's id has 16 bits, and c-ares keeps an abandoned one until it times out. */
-#define PENDING_LIMIT 50000
+/* A query's id has 16 bits, a lookup takes two, and c-ares keeps an abandoned one until it times
+ * out. */
+#define LOOKUPS_PER_CHANNEL 10000
+
+struct resolver {
+    struct live *live;
+    struct list channels;
+};
 
 struct resolver_channel {
-    ares_channel ares;
+    struct list node;
     struct resolver *resolver;
+    ares_channel ares;
+    struct address server; /* With no port for the system's. */
     struct list sockets;
+    bool has_heard;
+    size_t lookup_count;  /* Since it was opened. */
+    size_t waiting_count; /* Those that are neither done nor cancelled. It closes with the last. */
+    struct task task;
+    struct timer timer;
 };
 
 struct channel_socket {
@@ -30,33 +43,41 @@ struct channel_socket {
     int events;
 };
 
-struct resolver {
-    struct live *live;
-    struct resolver_channel own;
-    struct resolver_channel system; /* Set up when first needed. */
-    struct resolver_channel chosen; /* The same, with another server. */
-    uint64_t lookups;
-    uint64_t secret; /* In each name, so that no other program can ask in a lookup's place. */
-    size_t pending;
-    struct task tick;
-    struct timer timer;
+struct pending {
+    struct resolver_channel *channel;
+    struct lookup *lookup; /* NULL once cancelled. */
 };
 
-struct pending {
-    struct resolver *resolver;
-    struct lookup *lookup; /* NULL once cancelled. */
-    /* Each lookup from our own server has a name of its own, which ties the query to its call. */
-    char own_name[64];
-};
+static void channel_tick_in(struct resolver_channel *channel, int64_t delay_ns)
+{
+    timer_start(&channel->timer, &channel->task, task_now(&channel->task) + delay_ns);
+}
+
+/* A reply can lead to a query for the next search domain, whose timeout has then been cut. So once
+ * a channel has heard, c-ares looks for timeouts only after LOOKUP_TIMEOUT_NS of silence. Before
+ * 1.34 it also looks whenever it reads, which at worst sends such a query again. */
+static void process_socket(struct resolver_channel *channel, ares_socket_t descriptor, int events)
+{
+    if (events & UV_READABLE) {
+        channel->has_heard = true;
+        channel_tick_in(channel, LOOKUP_TIMEOUT_NS);
+    }
+#if ARES_VERSION >= 0x012200
+    ares_fd_events_t ready = {descriptor, (events & UV_READABLE ? ARES_FD_EVENT_READ : 0) |
+                                              (events & UV_WRITABLE ? ARES_FD_EVENT_WRITE : 0)};
+    ares_process_fds(channel->ares, &ready, 1, ARES_PROCESS_FLAG_SKIP_NON_FD);
+#else
+    ares_process_fd(channel->ares, events & UV_READABLE ? descriptor : ARES_SOCKET_BAD,
+                    events & UV_WRITABLE ? descriptor : ARES_SOCKET_BAD);
+#endif
+}
 
 static void on_socket_ready(struct watch *watch, int events)
 {
     struct channel_socket *socket = watch->owner;
     /* An error stops the watch. If c-ares is done with the socket, it frees the watch below. */
     watch_set(watch, socket->events);
-    ares_process_fd(socket->channel->ares,
-                    events & UV_READABLE ? socket->descriptor : ARES_SOCKET_BAD,
-                    events & UV_WRITABLE ? socket->descriptor : ARES_SOCKET_BAD);
+    process_socket(socket->channel, socket->descriptor, events);
 }
 
 static struct channel_socket *socket_for(struct resolver_channel *channel, ares_socket_t descriptor)
@@ -87,33 +108,63 @@ static void on_socket_state(void *data, ares_socket_t descriptor, int readable, 
     free(socket);
 }
 
-static int channel_open(struct resolver *resolver, struct resolver_channel *channel)
+static void channel_free(struct resolver_channel *channel)
 {
+    ares_destroy(channel->ares);
+    timer_stop(&channel->timer);
+    task_cancel(&channel->task);
+    list_remove(&channel->node);
+    free(channel);
+}
+
+static void on_channel_wake(struct task *task)
+{
+    struct resolver_channel *channel = CONTAINER_OF(task, struct resolver_channel, task);
+    if (!channel->waiting_count) {
+        channel_free(channel);
+    } else if (!timer_is_running(&channel->timer)) {
+        channel_tick_in(channel, channel->has_heard ? LOOKUP_TIMEOUT_NS : TICK_NS);
+        ares_process_fd(channel->ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    }
+}
+
+/* NULL if c-ares cannot start. */
+static struct resolver_channel *channel_new(struct resolver *resolver, const struct address *server)
+{
+    struct resolver_channel *channel = NEW(struct resolver_channel);
     struct ares_options options = {
-        .flags = ARES_FLAG_NOCHECKRESP | ARES_FLAG_STAYOPEN,
         .timeout = LOOKUP_TIMEOUT_NS / MILLISECOND,
-        .tries = 1,
         .sock_state_cb = on_socket_state,
         .sock_state_cb_data = channel,
     };
-    int chosen = ARES_OPT_SOCK_STATE_CB;
-    if (channel == &resolver->own)
-        chosen |= ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES;
+    if (ares_init_options(&channel->ares, &options, ARES_OPT_TIMEOUTMS | ARES_OPT_SOCK_STATE_CB)) {
+        free(channel);
+        return NULL;
+    }
     channel->resolver = resolver;
+    channel->server = *server;
     list_init(&channel->sockets);
-    return ares_init_options(&channel->ares, &options, chosen);
+    list_append(&resolver->channels, &channel->node);
+    task_init(&channel->task, &resolver->live->driver.runtime, on_channel_wake);
+    channel_tick_in(channel, TICK_NS);
+    if (server->port) {
+        int status = ares_set_servers_ports_csv(channel->ares, address_text(server).text);
+        INVARIANT(status == ARES_SUCCESS);
+    }
+    return channel;
 }
 
-static void on_tick(struct task *task)
+/* Lookups that begin together share the newest channel, and so one socket. */
+static struct resolver_channel *channel_to(struct resolver *resolver, const struct address *server)
 {
-    struct resolver *resolver = CONTAINER_OF(task, struct resolver, tick);
-    ares_process_fd(resolver->own.ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    if (resolver->system.ares)
-        ares_process_fd(resolver->system.ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    if (resolver->chosen.ares)
-        ares_process_fd(resolver->chosen.ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    if (resolver->pending)
-        timer_start(&resolver->timer, task, task_now(task) + TICK_NS);
+    if (!list_is_empty(&resolver->channels)) {
+        struct resolver_channel *newest =
+            CONTAINER_OF(resolver->channels.previous, struct resolver_channel, node);
+        if (!newest->has_heard && newest->lookup_count < LOOKUPS_PER_CHANNEL &&
+            memcmp(&newest->server, server, sizeof(*server)) == 0)
+            return newest;
+    }
+    return channel_new(resolver, server);
 }
 
 static enum dns_result result_of(int status)
@@ -134,70 +185,44 @@ static enum dns_result result_of(int status)
     }
 }
 
-static void finish(struct pending *pending, int status)
+static void finish(struct live *live, struct lookup *lookup, int status)
 {
-    struct lookup *lookup = pending->lookup;
-    if (lookup) {
-        if (status != ARES_SUCCESS)
-            lookup->failure = failure_from_dns(result_of(status));
-        lookup->failure.injected = lookup->lookup_faults != NULL;
-        live_cancel_lookup(&pending->resolver->live->driver, lookup);
-        task_schedule(lookup->owner);
+    if (status != ARES_SUCCESS) {
+        /* c-ares does not say that it had no descriptor to ask with. */
+        int probe = socket(AF_INET, SOCK_DGRAM, 0);
+        if (probe < 0)
+            live_check_resources(live, errno);
+        else
+            close(probe);
+        lookup->failure = failure_from_dns(result_of(status));
     }
-    pending->resolver->pending--;
-    free(pending);
+    lookup->is_done = true;
+    task_schedule(lookup->owner);
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): c-ares fixes the signature.
-static void on_own_reply(void *data, int status, int timeouts, unsigned char *reply, int length)
+static void abandon(struct pending *pending)
 {
-    (void)timeouts, (void)reply, (void)length;
-    /* The server never fails to be reached, unless there was no descriptor to ask it with. */
-    if (status == ARES_ECONNREFUSED)
-        live_check_resources(((struct pending *)data)->resolver->live, EMFILE);
-    finish(data, status);
+    pending->lookup = NULL;
+    if (!--pending->channel->waiting_count)
+        task_schedule(&pending->channel->task);
 }
 
 static void on_addresses(void *data, int status, int timeouts, struct ares_addrinfo *found)
 {
     (void)timeouts;
-    struct lookup *lookup = ((struct pending *)data)->lookup;
-    for (struct ares_addrinfo_node *node = found ? found->nodes : NULL;
-         lookup && node && lookup->address_count < COUNT_OF(lookup->addresses);
-         node = node->ai_next)
-        lookup->addresses[lookup->address_count++] = address_from_system(node->ai_addr);
+    struct pending *pending = data;
+    struct lookup *lookup = pending->lookup;
+    if (lookup) {
+        for (struct ares_addrinfo_node *node = found ? found->nodes : NULL;
+             node && lookup->address_count < COUNT_OF(lookup->addresses); node = node->ai_next)
+            lookup->addresses[lookup->address_count++] = address_from_system(node->ai_addr);
+        abandon(pending);
+        finish(pending->channel->resolver->live, lookup,
+               status == ARES_SUCCESS && !lookup->address_count ? ARES_ENODATA : status);
+    }
     if (found)
         ares_freeaddrinfo(found);
-    finish(data,
-           status == ARES_SUCCESS && lookup && !lookup->address_count ? ARES_ENODATA : status);
-}
-
-static void ask_own_server(struct resolver *resolver, struct pending *pending)
-{
-    struct dns_server *server = resolver->live->dns_server;
-    struct address loopback = address_loopback(0);
-    snprintf(pending->own_name, sizeof(pending->own_name),
-             "%" PRIu64 "-%016" PRIx64 ".lookup.squall.test", ++resolver->lookups,
-             resolver->secret);
-    dns_server_publish(server, pending->own_name, &loopback, pending->lookup->lookup_faults,
-                       pending->lookup->context);
-    ares_query(resolver->own.ares, pending->own_name, CLASS_IN, DNS_TYPE_A, on_own_reply, pending);
-    dns_server_receive(server);
-}
-
-/* NULL if it cannot be opened. */
-static struct resolver_channel *channel_to(struct resolver *resolver, const struct address *server)
-{
-    struct resolver_channel *channel = server->port ? &resolver->chosen : &resolver->system;
-    if (channel->ares)
-        return channel;
-    if (channel_open(resolver, channel) != ARES_SUCCESS)
-        return NULL;
-    if (server->port) {
-        int status = ares_set_servers_ports_csv(channel->ares, address_text(server).text);
-        INVARIANT(status == ARES_SUCCESS);
-    }
-    return channel;
+    free(pending);
 }
 
 void live_look_up(struct driver *driver, struct lookup *lookup)
@@ -207,77 +232,43 @@ void live_look_up(struct driver *driver, struct lookup *lookup)
 
 void live_look_up_at(struct live *live, struct lookup *lookup, const struct address *server)
 {
-    struct driver *driver = &live->driver;
-    struct resolver *resolver = live->resolver;
-    struct resolver_channel *channel = lookup->lookup_faults ? NULL : channel_to(resolver, server);
-    struct pending *pending = lookup->pending = NEW(struct pending);
-    pending->resolver = resolver;
-    pending->lookup = lookup;
-    if (!timer_is_running(&resolver->timer))
-        timer_start(&resolver->timer, &resolver->tick, driver->runtime.now_ns + TICK_NS);
-
-    if (++resolver->pending > PENDING_LIMIT) {
-        driver_fail(driver, "more than %d DNS lookups are waiting", PENDING_LIMIT);
-        finish(pending, ARES_ETIMEOUT);
-    } else if (lookup->lookup_faults) {
-        ask_own_server(resolver, pending);
-    } else if (channel) {
-        struct ares_addrinfo_hints hints = {.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-        ares_getaddrinfo(channel->ares, lookup->name, NULL, &hints, on_addresses, pending);
-    } else {
-        finish(pending, ARES_ESERVFAIL);
+    if (lookup->lookup_faults) {
+        faulted_lookup_start(&live->driver, lookup);
+        return;
     }
+    struct resolver_channel *channel = channel_to(live->resolver, server);
+    if (!channel) {
+        finish(live, lookup, ARES_ESERVFAIL);
+        return;
+    }
+    struct pending *pending = lookup->pending = NEW(struct pending);
+    *pending = (struct pending){channel, lookup};
+    channel->lookup_count++;
+    channel->waiting_count++;
+    struct ares_addrinfo_hints hints = {.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+    ares_getaddrinfo(channel->ares, lookup->name, NULL, &hints, on_addresses, pending);
 }
 
 void live_cancel_lookup(struct driver *driver, struct lookup *lookup)
 {
-    struct pending *pending = lookup->pending;
     if (lookup->lookup_faults)
-        dns_server_withdraw(live_of(driver)->dns_server, pending->own_name);
-    pending->lookup = NULL;
+        faulted_lookup_cancel(driver, lookup);
+    else
+        abandon(lookup->pending);
     lookup->is_done = true;
 }
 
-/* Both ends read each packet as it is sent, without a turn of the loop, since a burst would
- * overflow the socket and the loss would look like a DNS failure. */
-static void on_own_answer(void *context)
-{
-    struct resolver *resolver = context;
-    struct list *sockets = &resolver->own.sockets;
-    if (!list_is_empty(sockets))
-        ares_process_fd(resolver->own.ares,
-                        CONTAINER_OF(sockets->next, struct channel_socket, node)->descriptor,
-                        ARES_SOCKET_BAD);
-}
-
-struct resolver *resolver_new(struct live *live, struct error *error)
+struct resolver *resolver_new(struct live *live)
 {
     struct resolver *resolver = NEW(struct resolver);
     resolver->live = live;
-    uv_random(NULL, NULL, &resolver->secret, sizeof(resolver->secret), 0, NULL);
-    task_init(&resolver->tick, &live->driver.runtime, on_tick);
-    dns_server_watch_answers(live->dns_server, on_own_answer, resolver);
-    struct address server = dns_server_address(live->dns_server);
-    int status = channel_open(resolver, &resolver->own);
-    if (status == ARES_SUCCESS)
-        status = ares_set_servers_ports_csv(resolver->own.ares, address_text(&server).text);
-    if (status == ARES_SUCCESS)
-        return resolver;
-    error_set(error, ERROR_ENVIRONMENT, "cannot start the resolver: %s", ares_strerror(status));
-    resolver_free(resolver);
-    return NULL;
+    list_init(&resolver->channels);
+    return resolver;
 }
 
 void resolver_free(struct resolver *resolver)
 {
-    dns_server_watch_answers(resolver->live->dns_server, NULL, NULL);
-    if (resolver->own.ares)
-        ares_destroy(resolver->own.ares);
-    if (resolver->system.ares)
-        ares_destroy(resolver->system.ares);
-    if (resolver->chosen.ares)
-        ares_destroy(resolver->chosen.ares);
-    timer_stop(&resolver->timer);
-    task_cancel(&resolver->tick);
+    LIST_EACH (node, &resolver->channels)
+        channel_free(CONTAINER_OF(node, struct resolver_channel, node));
     free(resolver);
 }
