@@ -33,9 +33,6 @@ spec:
     spec:
       # The service and Squall share this: Kubernetes' usual 30 s, and then Squall's drain of 10 s.
       terminationGracePeriodSeconds: 45
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: { type: RuntimeDefault }
       initContainers:
         # With this restart policy it starts before the service, and stops after it.
         - name: squall
@@ -60,7 +57,11 @@ spec:
           resources:
             requests: { cpu: 100m, memory: 64Mi }
             limits: { memory: 512Mi }
-          securityContext: &confined
+          # Here and not on the pod, where it would bind the service's container too.
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            seccompProfile: { type: RuntimeDefault }
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
@@ -71,7 +72,6 @@ spec:
           image: shop:latest
           env:
             - { name: PAYMENTS_URL, value: "http://127.0.0.1:8081" }
-          securityContext: *confined
       volumes:
         - name: config
           configMap: { name: squall }

@@ -144,6 +144,17 @@ class Fleet(RedisTest):
         self.api("GET", "/proxies", status=403)
         self.api("GET", "/metrics")
 
+    def test_the_sidecar_manifest_confines_squall_and_not_the_service(self):
+        _, deployment = yaml.safe_load_all((ROOT / "scripts/deploy/sidecar.yaml").read_text())
+        pod = deployment["spec"]["template"]["spec"]
+        [squall], [service] = pod["initContainers"], pod["containers"]
+        self.assertNotIn("securityContext", pod)
+        self.assertNotIn("securityContext", service)
+        self.assertEqual(squall["securityContext"], {
+            "runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"},
+            "allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]}})
+
     def test_mistakes(self):
         self.assertIn("no live member", self.ctl("heal", status=3).stderr)
         member = self.join("--label", "region=eu")
