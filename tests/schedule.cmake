@@ -10,7 +10,7 @@
 set(E2E_NEEDS_ROOM catalogue_live)
 set(E2E_BUSY audit_clients audit redis_keys dashboard growth soak report_html observe tls store)
 set(E2E_WAITS explore verdict_live signal interception apps drill_export tcp fleet drill toxiproxy_traffic faults_engine
-    faults proxy_connections databases postgres redis dns_transports shutdown proxy_malformed nginx dns_forward
+    faults proxy_connections databases postgres redis dns_transports shutdown proxy_malformed nginx dns_forward dns_lookups
     http2 http2_exec grpc_programs grpc_clients grpc terminal metrics result_format engine_streams own_breaker
     replay_proxies grpc_config toxiproxy_client cors)
 set(E2E_COMPUTES catalogue mesh tune_advice tune_battery spring_exceptions traces spring_import
