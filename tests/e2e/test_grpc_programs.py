@@ -1,5 +1,6 @@
 """`exec` and `explore` on unchanged gRPC programs."""
 import json
+import os
 
 from support import rpc
 from support.certificates import issue
@@ -44,6 +45,21 @@ call("shop.Payments", 2, 0.05, has_key=True)
 
 
 class Programs(InterceptedTest):
+    @classmethod
+    def setUpClass(cls):
+        """To change user, Python would call `fork`, in which grpcio 1.51 can wait for ever for its
+        threads. So setpriv changes it, and Python calls `vfork`."""
+        super().setUpClass()
+        if not os.getuid():
+            wrapper = cls.shared / "as-nobody"
+            wrapper.write_text("#!/bin/sh\nexec setpriv --reuid nobody --regid nogroup "
+                               f'--clear-groups "{cls.program}" "$@"\n')
+            wrapper.chmod(0o755)
+            cls.program = wrapper
+
+    def as_user(self, env=()):
+        return {"env": super().as_user(env)["env"]}
+
     def start_service(self, **options):
         service = rpc.Service(**options)
         self.addCleanup(service.close)

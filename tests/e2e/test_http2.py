@@ -117,9 +117,10 @@ class VersionsTest(Http2Test):
             self.assertEqual(client.body(stream), b"HTTP/1.1 api.test a=1; b=2 ")
 
     def test_the_wrong_scheme_is_named(self):
-        nginx = self.both_versions()
-        for upstream, words in ((f"grpc://{nginx.address}", b"does not speak HTTP/2"),
-                                (f"http://{nginx.second}", b"h2c:// or grpc://")):
+        # Since 1.25, nginx takes both versions on a port that has HTTP/2.
+        only_http2 = self.enterContext(nghttpd(self.folder)).replace("h2c:", "http:")
+        for upstream, words in ((f"grpc://{self.nginx().address}", b"does not speak HTTP/2"),
+                                (only_http2, b"h2c:// or grpc://")):
             reply = curl(self.proxy(upstream).url)
             self.assertEqual(reply.status, 502)
             self.assertIn(words, reply.body)

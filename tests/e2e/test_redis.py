@@ -36,7 +36,12 @@ class RedisTest(ControlTest):
 
     def start(self, *flags, **options):
         self.server = self.serve("--upstream", self.url, *flags, **options)
-        self.client = self.enterContext(redis_py.Redis("127.0.0.1", self.server.port))
+        self.client = self.new_client()
+
+    def new_client(self, **options):
+        """Since version 6, redis-py would by default repeat a command whose connection broke."""
+        return self.enterContext(
+            redis_py.Redis("127.0.0.1", self.server.port, retry=None, **options))
 
     @contextmanager
     def fault(self, spec):
@@ -127,7 +132,11 @@ class Relaying(RedisTest):
         self.assertEqual(unread.read_line(), f"${len(value)}")
         self.assertTrue(self.client.get("big") == value)
         with self.fault("redis=OOM"):
-            self.assertRaisesRegex(redis_py.ResponseError, "OOM", self.client.set, "other", value)
+            # Newer versions of redis-py turn the code into the exception's class.
+            with self.assertRaises(redis_py.ResponseError) as refusal:
+                self.client.set("other", value)
+            self.assertRegex(repr(refusal.exception),
+                             r"^(ResponseError..OOM |OutOfMemoryError..)command not allowed")
             self.assertEqual(self.client.keys(), [b"big"])
         self.assertLess(memory_mib(self.server) - before, 20)
 
@@ -227,7 +236,7 @@ class Timing(RedisTest):
 
     def test_a_write_has_landed_only_if_the_fault_struck_its_reply(self):
         self.start()
-        client = redis_py.Redis("127.0.0.1", self.server.port, socket_timeout=0.5)
+        client = self.new_client(socket_timeout=0.5)
         for spec in ("reset", "reset=response", "hang", "hang=response"):
             with self.fault(f"{spec},match.command=RPUSH,nth=2"):
                 client.rpush("other", 1)

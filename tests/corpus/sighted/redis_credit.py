@@ -6,7 +6,8 @@ import redis
 
 MENDED = os.environ.get("MENDED") == "1"
 
-store = redis.Redis("127.0.0.1", int(os.environ["REDIS_PORT"]), socket_timeout=0.5)
+# Since version 6, redis-py would by default repeat the transaction itself, even in the twin.
+store = redis.Redis("127.0.0.1", int(os.environ["REDIS_PORT"]), socket_timeout=0.5, retry=None)
 payment = f"payment:{os.getpid()}:{time.time_ns()}"
 for attempt in range(3):
     try:

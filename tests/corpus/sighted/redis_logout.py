@@ -6,7 +6,7 @@ import redis
 
 MENDED = os.environ.get("MENDED") == "1"
 
-store = redis.Redis("127.0.0.1", int(os.environ["REDIS_PORT"]), socket_timeout=0.5)
+store = redis.Redis("127.0.0.1", int(os.environ["REDIS_PORT"]), socket_timeout=0.5, retry=None)
 with suppress(redis.RedisError):
     store.set("last-seen", "today", ex=60)
 with nullcontext() if MENDED else suppress(redis.RedisError):
