@@ -1,6 +1,8 @@
 """What it costs to make requests on a schedule, for the whole process."""
 import json
+import os
 import subprocess
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +40,20 @@ def simulate(rate: int, length: str) -> Cost:
                           f"rate={rate}", "--set", f"length={length}")
     assert result["passed"], result["verdict"]
     return Cost(result["scenarios"][0]["records"]["requests"], *cost)
+
+
+def tune_seconds(program: str) -> float:
+    """On one core, where its CPU time is the time that it takes."""
+    result, seconds, _ = timed(program, "tune", HERE / "application.yml", "--rate", 50, "--quiet",
+                               "--json", "-")
+    assert result["passed"], result
+    return seconds
+
+
+@cache
+def baseline_tune_seconds() -> float:
+    """It is slow, so it is taken only in the first round."""
+    return tune_seconds(os.environ["SQUALL_BASELINE"])
 
 
 def squall_load(upstream: Nginx, rate: int) -> Cost:

@@ -1,9 +1,11 @@
 """What it costs to replay a million lines of an access log."""
 import gzip
+import io
 import json
 import random
 import tempfile
 from datetime import datetime, timedelta, timezone
+from functools import cache
 from pathlib import Path
 from typing import Callable, Iterator
 
@@ -39,15 +41,23 @@ def lines_of(line: Callable[..., str]) -> Iterator[str]:
                    f"10.0.0.{i % 8}:80") + "\n"
 
 
-def replay(line: Callable[..., str]) -> Cost:
+FORMATS: dict[str, Callable[..., str]] = {"text": istio, "JSON": istio_json}
+
+
+@cache
+def log_of(format_name: str) -> bytes:
+    """Making one takes longer than replaying it, so every round has the same."""
+    packed = io.BytesIO()
+    with gzip.open(packed, "wt", compresslevel=1) as file:
+        file.writelines(lines_of(FORMATS[format_name]))
+    return packed.getvalue()
+
+
+def replay(format_name: str) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         log, config = Path(folder, "access.log.gz"), Path(folder, "breaker.json")
         config.write_text('{"like": "resilience4j"}')
-        with gzip.open(log, "wt", compresslevel=1) as file:
-            file.writelines(lines_of(line))
+        log.write_bytes(log_of(format_name))
         result, *cost = timed(SQUALL, "replay", log, "--config", config, "--quiet", "--json", "-")
     assert result["summary"]["calls"] == LINES and result["summary"]["opens"], result["summary"]
     return Cost(LINES, *cost)
-
-
-FORMATS = {"text": istio, "JSON": istio_json}

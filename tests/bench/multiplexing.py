@@ -1,32 +1,42 @@
-"""What a proxy spends on HTTP/2."""
+"""What a proxy spends on HTTP/2 and gRPC."""
 import re
 import socket
 import subprocess
 from contextlib import closing
-from statistics import mean
+from typing import Sequence
 
 from h2.events import DataReceived
 
-from bench.relaying import TURNS
-from bench.stage import Proxy
+from bench.relaying import in_turns
+from bench.stage import GRPC_MESSAGE, GRPC_METHOD, Proxy, Upstream
 from support.http2 import Peer
 
 CONNECTIONS = 16
 
 
-def microseconds_per_request(proxy: Proxy, streams: int) -> float:
-    before = proxy.cpu_seconds()
-    report = subprocess.check_output(
-        ["h2load", f"-c{CONNECTIONS}", f"-m{streams}", "-D1", f"http://127.0.0.1:{proxy.port}/"],
-        text=True)
-    spent = proxy.cpu_seconds() - before
-    assert " 0 failed" in report and " 0 4xx, 0 5xx" in report, report
-    return 1e6 * spent / int(re.findall(r"(\d+) succeeded", report)[0])
+def grpc_flags(upstream: Upstream) -> list[str]:
+    """They make h2load's requests unary calls, with the message that the upstream answers."""
+    return ["-d", f"{upstream.prefix}{GRPC_METHOD}", "-H", "content-type: application/grpc",
+            "-H", "te: trailers"]
 
 
-def microseconds_in_turns(proxies: list[Proxy], streams: int) -> list[float]:
-    turns = [[microseconds_per_request(proxy, streams) for proxy in proxies] for _ in range(TURNS)]
-    return [mean(own) for own in zip(*turns)]
+def microseconds_in_turns(proxies: list[Proxy], streams: int, path: str = "/",
+                          flags: Sequence[str] = ()) -> list[float]:
+    size = len(GRPC_MESSAGE if path == GRPC_METHOD else b"hello")
+
+    def measure(proxy: Proxy) -> float:
+        before = proxy.cpu_seconds()
+        report = subprocess.check_output(
+            ["h2load", f"-c{CONNECTIONS}", f"-m{streams}", "-D1", *flags,
+             f"http://127.0.0.1:{proxy.port}{path}"], text=True)
+        spent = proxy.cpu_seconds() - before
+        assert " 0 failed" in report and " 0 4xx, 0 5xx" in report, report
+        succeeded = int(re.findall(r"(\d+) succeeded", report)[0])
+        # A gRPC error has the status 200 too, but no message.
+        assert int(re.findall(r"\((\d+)\) data", report)[0]) >= size * succeeded, report
+        return 1e6 * spent / succeeded
+
+    return in_turns(proxies, measure)
 
 
 def mib_when_stalled(proxy: Proxy, count: int = 1000) -> float:

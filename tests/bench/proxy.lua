@@ -1,13 +1,16 @@
--- The proxy that is measured: "http", "h2c", "engine" or "tcp".
-local kind, address, delay = param("kind", "http"), param("address", "127.0.0.1:9000"), param("delay", 0)
+-- The proxy that is measured. With `identity`, a file of a certificate and its key, it serves TLS.
+local scheme, address = param("scheme", "http"), param("address", "127.0.0.1:9000")
+local has_engine, identity, delay = param("engine", false), param("identity", ""), param("delay", 0)
 
 local api = dependency("api", {
-  upstream = (kind == "engine" and "http" or kind) .. "://" .. address,
-  resilience = kind == "engine" and { retry = { budget = {} }, breaker = {}, idempotency = {} } or nil,
+  upstream = scheme .. "://" .. address,
+  tls = identity ~= "" and { cert = identity, key = identity } or nil,
+  upstream_tls = identity ~= "" and { verify = false } or nil,
+  resilience = has_engine and { retry = { budget = {} }, breaker = {}, idempotency = {} } or nil,
 })
 
 if delay > 0 then
   api:inject(fault.latency(delay .. "ms"))
-elseif kind ~= "tcp" then
+elseif scheme ~= "tcp" then
   api:inject(fault.status(503), { match = { path = "/never" } })
 end

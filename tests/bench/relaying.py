@@ -4,6 +4,7 @@ import socket
 import subprocess
 from contextlib import ExitStack
 from statistics import mean
+from typing import Callable
 
 from bench.stage import Proxy
 
@@ -11,22 +12,27 @@ REQUEST = b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n"
 TURNS = 4
 
 
-def microseconds_per_request(proxy: Proxy, path: str, connections: int) -> float:
+def microseconds_per_request(proxy: Proxy, path: str, connections: int, scheme: str) -> float:
     before = proxy.cpu_seconds()
     report = subprocess.check_output(
-        ["wrk", "-t1", f"-c{connections}", "-d1s", f"http://127.0.0.1:{proxy.port}{path}"],
+        ["wrk", "-t1", f"-c{connections}", "-d1s", f"{scheme}://127.0.0.1:{proxy.port}{path}"],
         text=True)
     spent = proxy.cpu_seconds() - before
     assert "Non-2xx" not in report and "Socket errors" not in report, report
     return 1e6 * spent / int(re.findall(r"(\d+) requests in", report)[0])
 
 
-def microseconds_in_turns(proxies: list[Proxy], path: str = "/",
-                          connections: int = 64) -> list[float]:
+def in_turns(proxies: list[Proxy], measure: Callable[[Proxy], float],
+             turns: int = TURNS) -> list[float]:
     """A shared machine's speed changes within seconds, so each has several short turns."""
-    turns = [[microseconds_per_request(proxy, path, connections) for proxy in proxies]
-             for _ in range(TURNS)]
-    return [mean(own) for own in zip(*turns)]
+    taken = [[measure(proxy) for proxy in proxies] for _ in range(turns)]
+    return [mean(own) for own in zip(*taken)]
+
+
+def microseconds_in_turns(proxies: list[Proxy], path: str = "/", connections: int = 64,
+                          scheme: str = "http", turns: int = TURNS) -> list[float]:
+    return in_turns(
+        proxies, lambda proxy: microseconds_per_request(proxy, path, connections, scheme), turns)
 
 
 def used_connection(port: int) -> socket.socket:

@@ -3,16 +3,23 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Iterator, NamedTuple, Union
 
+from support.certificates import issue
+from support.databases import running
 from support.nginx import Nginx
 from support.squall import SQUALL, Server, free_port, wait_until
 
 OWN_CORE, OTHER_CORE = sorted(os.sched_getaffinity(0))[:2]
 CONNECTIONS = 6000
-HAPROXY = shutil.which("haproxy", path=f"{os.environ['PATH']}:/usr/sbin") or "haproxy"
+HAPROXY, NGHTTPD = (shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or name
+                    for name in ("haproxy", "nghttpd"))
+
+# nghttpd takes the media type from the extension.
+GRPC_METHOD, GRPC_MESSAGE = "/bench.Greeter/Say.grpc", b"\0\0\0\0\5hello"
 
 HAPROXY_CONFIG = """
 global
@@ -25,9 +32,17 @@ defaults
     timeout server 30s
     {reuse}
 listen bench
-    bind 127.0.0.1:{port} {proto}
-    server nginx {upstream} {proto}
+    bind 127.0.0.1:{port} {front}
+    server nginx {upstream} {back}
 """
+
+
+class Nghttpd(NamedTuple):
+    address: str
+    prefix: Path
+
+
+Upstream = Union[Nginx, Nghttpd]
 
 
 class Proxy(NamedTuple):
@@ -55,24 +70,50 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def backend(flags: str = "") -> Iterator[Nginx]:
+def backend(flags: str = "", config: str = "") -> Iterator[Nginx]:
     """It answers "hello" at /, and 1 MiB at /large. From now on this process shares its core.
 
-    `flags` are for its `listen`.
+    `flags` are for its `listen`, and `config` for its `server`.
     """
     os.sched_setaffinity(0, {OTHER_CORE})
-    config = 'access_log off; sendfile on; location = / { return 200 "hello"; }'
+    config += 'access_log off; sendfile on; location = / { return 200 "hello"; }'
     with Nginx(config, connections=CONNECTIONS, flags=flags) as server:
         (server.root / "large").write_bytes(os.urandom(1 << 20))
         yield server
 
 
 @contextmanager
-def haproxy(upstream: Nginx, mode: str, proto: str = "") -> Iterator[Proxy]:
+def tls_backend() -> Iterator[tuple[Nginx, Path]]:
+    """With a file of a certificate and its key, which the proxies serve too."""
+    with tempfile.TemporaryDirectory() as folder:
+        issue(folder, "bench", "IP:127.0.0.1")
+        identity = Path(folder, "bench.pem")
+        identity.write_text(identity.read_text() + Path(folder, "bench.key").read_text())
+        config = f"ssl_certificate {identity}; ssl_certificate_key {identity};"
+        with backend("ssl", config) as server:
+            yield server, identity
+
+
+@contextmanager
+def grpc_backend() -> Iterator[Nghttpd]:
+    """It answers GRPC_METHOD. grpcio is too slow to keep a proxy busy."""
+    with tempfile.TemporaryDirectory() as folder:
+        port, reply, types = free_port(), Path(folder + GRPC_METHOD), Path(folder, "types")
+        reply.parent.mkdir()
+        reply.write_bytes(GRPC_MESSAGE)
+        types.write_text("application/grpc grpc\n")
+        with running([NGHTTPD, "--no-tls", "-a", "127.0.0.1", "-d", folder, "--mime-types-file",
+                      types, "--trailer", "grpc-status: 0", str(port)], lambda: is_listening(port)):
+            yield Nghttpd(f"127.0.0.1:{port}", Path(folder))
+
+
+@contextmanager
+def haproxy(upstream: Upstream, mode: str, front: str = "", back: str = "") -> Iterator[Proxy]:
+    """`front` and `back` are options for its `bind` and its `server`."""
     port, config = free_port(), upstream.prefix / "haproxy.cfg"
     config.write_text(HAPROXY_CONFIG.format(
-        connections=CONNECTIONS, mode=mode, port=port, upstream=upstream.address, proto=proto,
-        reuse="http-reuse always" if mode == "http" else ""))
+        connections=CONNECTIONS, mode=mode, port=port, upstream=upstream.address, front=front,
+        back=back, reuse="http-reuse always" if mode == "http" else ""))
     with subprocess.Popen([HAPROXY, "-db", "-f", config]) as process:
         try:
             wait_until(lambda: is_listening(port), "HAProxy")
@@ -91,10 +132,11 @@ def nginx(upstream: Nginx) -> Iterator[Proxy]:
 
 
 @contextmanager
-def squall(upstream: Nginx, kind: str, delay_ms: int = 0) -> Iterator[Proxy]:
-    """`kind` is one of those in proxy.lua."""
-    arguments = [Path(__file__).with_name("proxy.lua"), "--set", f"kind={kind}", "--set",
-                 f"address={upstream.address}", "--set", f"delay={delay_ms}"]
+def squall(upstream: Upstream, scheme: str, **params: object) -> Iterator[Proxy]:
+    """`params` are those of proxy.lua."""
+    arguments: list[object] = [Path(__file__).with_name("proxy.lua")]
+    for name, value in {"scheme": scheme, "address": upstream.address, **params}.items():
+        arguments += ["--set", f"{name}={str(value).lower() if isinstance(value, bool) else value}"]
     with closing(Server(upstream.prefix, arguments, SQUALL)) as server:
         server.await_ready()
         yield pinned(server.process.pid, server.port)
