@@ -335,8 +335,10 @@ static bool has_room_for_replies(struct session *session)
            (!session->answering || channel_has_room(session->answering->callee));
 }
 
-static void read_server(struct session *session)
+/* Returns true if it read anything. */
+static bool read_server(struct session *session)
 {
+    bool has_read = false;
     while (session->server && channel_peek(session->server) && has_room_for_replies(session)) {
         struct message message = channel_take(session->server);
         if (message.kind == MESSAGE_DATA) {
@@ -347,7 +349,9 @@ static void read_server(struct session *session)
                        message.kind == MESSAGE_ABORT ? message.failure : (struct failure){0});
         }
         message_release(message);
+        has_read = true;
     }
+    return has_read;
 }
 
 /* Returns false if a fault has broken the connection. */
@@ -519,9 +523,14 @@ static void on_wake(struct task *task)
 {
     struct session *session = CONTAINER_OF(task, struct session, task);
     bool is_whole = deliver(session);
-    if (is_whole) {
-        read_server(session);
+    bool has_read = is_whole && read_server(session);
+    if (is_whole)
         read_client(session);
+    /* A reply that no fault holds is back by the next turn. What came before it, such as the answer
+     * to a Bind, waits for that, so that the two take one write. */
+    if (has_read && session->to_client.length && !list_is_empty(&session->exchanges)) {
+        task_schedule(task);
+        return;
     }
     send_buffer(session->client, &session->to_client);
     if (!is_whole || channel_peer_closed(session->client) || is_over(session) ||

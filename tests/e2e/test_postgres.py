@@ -143,6 +143,20 @@ class PostgresTest(ControlTest):
         return [postgres_program("psql"), "-XAt", "-h", "127.0.0.1", "-U", "postgres", *arguments]
 
 
+class RelayTest(PostgresTest):
+    def test_the_reply_to_an_extended_query_takes_one_write(self):
+        def segments_received():
+            """tcpi_data_segs_in"""
+            info = wire.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 156)
+            return struct.unpack_from("I", info, 152)[0]
+
+        self.start()
+        wire = self.wire()
+        before = segments_received()
+        self.assertEqual(wire.ask(extended("SELECT 1") + SYNC), "1 2 D C:SELECT Z:I")
+        self.assertEqual(segments_received() - before, 1)
+
+
 class ErrorTest(PostgresTest):
     def test_an_error_aborts_the_real_transaction(self):
         self.start("--fault", "sql=serialization_failure,match.statement=update STOCK*,first=1")
