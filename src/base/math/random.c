@@ -27,6 +27,19 @@ uint64_t random_derive_text(uint64_t key, struct slice part)
     return random_derive(key, part.length);
 }
 
+uint64_t random_digest(struct slice bytes)
+{
+    uint64_t digest = bytes.length, word;
+    for (; bytes.length >= sizeof(word); bytes = slice_skip(bytes, sizeof(word))) {
+        memcpy(&word, bytes.data, sizeof(word));
+        digest = scramble(digest) ^ word;
+    }
+    word = 0;
+    for (size_t i = 0; i < bytes.length; i++)
+        word = word << 8 | (unsigned char)bytes.data[i];
+    return random_derive(digest, word);
+}
+
 double random_uniform(uint64_t key)
 {
     return (double)(scramble(key) >> 11) * 0x1p-53;

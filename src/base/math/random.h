@@ -8,6 +8,10 @@
 uint64_t random_derive(uint64_t key, uint64_t part);
 uint64_t random_derive_text(uint64_t key, struct slice part);
 
+/* To tell texts apart, eight bytes at a step. It depends on the machine's byte order, so no draw
+ * may come from it. */
+uint64_t random_digest(struct slice bytes);
+
 /* Uniform in [0, 1). */
 double random_uniform(uint64_t key);
 

@@ -90,9 +90,13 @@ static struct wire_message message_at(struct slice bytes)
                                  slice_skip(bytes, POSTGRES_HEADER_SIZE)};
 }
 
-static bool is_one_of(char type, const char *types)
+/* Unlike a call of `strchr`, this folds into a few comparisons. */
+static inline bool is_one_of(char type, const char *types)
 {
-    return type && strchr(types, type);
+    for (size_t i = 0; i < strlen(types); i++)
+        if (types[i] == type)
+            return true;
+    return false;
 }
 
 static struct awaited *awaited_at(const struct postgres *postgres, struct list *node)
@@ -307,7 +311,7 @@ static void note_bind(struct postgres *postgres, struct wire_message message)
     struct prepared_name source = prepared_name(PREPARED_STATEMENT, slice_split(&body, '\0'));
     define(postgres, 'B', portal,
            (struct prepared){head_retain(prepared_find(&postgres->prepared, &source).statement),
-                             random_derive_text(0, body)});
+                             random_digest(body)});
 }
 
 static void note_close(struct postgres *postgres, struct slice body)

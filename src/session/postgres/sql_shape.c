@@ -133,21 +133,41 @@ static void blank_controls(struct buffer *shape)
             shape->data[i] = ' ';
 }
 
+/* Appends SQL to a buffer with some tokens replaced. What lies between those is copied in one go.
+ */
+struct copier {
+    struct buffer *out;
+    const char *copied_to;
+};
+
+static void replace(struct copier *copier, struct slice token, struct slice replacement)
+{
+    buffer_append(copier->out,
+                  (struct slice){copier->copied_to, (size_t)(token.data - copier->copied_to)});
+    buffer_append(copier->out, replacement);
+    copier->copied_to = token.data + token.length;
+}
+
 static void rewrite(struct lexer lexer, struct sql_scratch *scratch)
 {
+    struct copier shape = {&scratch->shape, lexer.rest.data};
+    struct copier text = {&scratch->text, lexer.rest.data};
     scratch->shape.length = scratch->text.length = 0;
     for (bool is_after_space = true; lexer.rest.length;) {
         size_t length;
         enum token_kind kind = measure(&lexer, &length);
         struct slice token = slice_first(lexer.rest, length);
         lexer.rest = slice_skip(lexer.rest, token.length);
-        if (kind == TOKEN_SPACE && is_after_space)
-            continue;
+        if (kind == TOKEN_VALUE) {
+            replace(&shape, token, SLICE("?"));
+        } else if (kind == TOKEN_SPACE && (is_after_space || token.data[0] != ' ')) {
+            replace(&shape, token, is_after_space ? NO_SLICE : SLICE(" "));
+            replace(&text, token, is_after_space ? NO_SLICE : SLICE(" "));
+        }
         is_after_space = kind == TOKEN_SPACE;
-        token = is_after_space ? SLICE(" ") : token;
-        buffer_append(&scratch->text, token);
-        buffer_append(&scratch->shape, kind == TOKEN_VALUE ? SLICE("?") : token);
     }
+    replace(&shape, lexer.rest, NO_SLICE);
+    replace(&text, lexer.rest, NO_SLICE);
     blank_controls(&scratch->shape);
     trim_end(&scratch->shape);
     trim_end(&scratch->text);
@@ -225,7 +245,9 @@ static unsigned traits_of(struct slice verb, struct slice shape)
 
 struct statement sql_read(struct slice sql, bool backslashes_escape, struct sql_scratch *scratch)
 {
-    rewrite((struct lexer){.rest = sql, .backslashes_escape = backslashes_escape}, scratch);
+    rewrite((struct lexer){.rest = sql.data ? sql : SLICE(""),
+                           .backslashes_escape = backslashes_escape},
+            scratch);
     struct slice shape = buffer_slice(&scratch->shape), text = buffer_slice(&scratch->text);
     struct slice verb = slice_first(first_word(shape), sizeof(scratch->verb));
     for (size_t i = 0; i < verb.length; i++)
@@ -235,7 +257,7 @@ struct statement sql_read(struct slice sql, bool backslashes_escape, struct sql_
     return (struct statement){.verb = verb,
                               .shape = shape,
                               .text = text,
-                              .digest = random_derive_text(0, text),
+                              .digest = random_digest(text),
                               .traits = traits_of(verb, shape)};
 }
 

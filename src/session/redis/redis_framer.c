@@ -156,7 +156,7 @@ static void ask(struct session *session, struct redis_state *state, const struct
     if (command->role == REDIS_SUBSCRIPTION)
         subscription_change_read(statement.verb, &state->asked.change);
     state->statement.traits = traits_of(command);
-    state->statement.digest = command->flags & REDIS_CONTROLS ? 0 : random_derive_text(0, start);
+    state->statement.digest = command->flags & REDIS_CONTROLS ? 0 : random_digest(start);
     const struct statement *work = command->role == REDIS_EXEC ? &state->queued : &state->statement;
     statement.digest = work->digest;
     statement.traits = work->traits;

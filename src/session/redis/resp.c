@@ -8,6 +8,11 @@
 #define LENGTH_LIMIT (INT64_C(1) << 40)
 #define HEADER_LIMIT 24
 
+static bool is_digit(char byte)
+{
+    return byte >= '0' && byte <= '9';
+}
+
 static bool begin_line(struct resp_scanner *scanner, char type)
 {
     *scanner = (struct resp_scanner){.type = type,
@@ -41,7 +46,7 @@ static bool begin_line(struct resp_scanner *scanner, char type)
 /* RESP3's streamed types, whose length is "?", are refused: no version of Redis sends them. */
 static bool read_number(struct resp_scanner *scanner, char byte)
 {
-    if (byte >= '0' && byte <= '9') {
+    if (is_digit(byte)) {
         scanner->number = LESSER(scanner->number * 10 + (byte - '0'), LENGTH_LIMIT);
         scanner->has_digits = true;
     } else if (byte == '\r' && scanner->has_digits) {
@@ -87,34 +92,31 @@ static bool end_line(struct resp_scanner *scanner)
     return scanner->values_due < LENGTH_LIMIT;
 }
 
-enum resp_status resp_scan(struct resp_scanner *scanner, struct slice *bytes)
+/* Each pass takes one line and the bulk string that it announces, from wherever the last one ended.
+ */
+enum resp_status resp_scan(struct resp_scanner *kept, struct slice *bytes)
 {
+    struct resp_scanner scanner = *kept; /* A copy can stay in registers. */
     const char *at = bytes->data, *end = at + bytes->length;
     bool is_valid = true, is_whole = false;
     while (at < end && is_valid && !is_whole) {
-        switch (scanner->step) {
-        case RESP_AT_TYPE:
-            is_valid = begin_line(scanner, *at++);
-            break;
-        case RESP_IN_TEXT:
-            scanner->step = *at++ == '\r' ? RESP_AT_LINE_FEED : RESP_IN_TEXT;
-            break;
-        case RESP_IN_NUMBER:
-            is_valid = read_number(scanner, *at++);
-            break;
-        case RESP_AT_LINE_FEED:
-            is_valid = *at++ == '\n' && end_line(scanner);
-            break;
-        case RESP_IN_BULK: {
-            int64_t count = LESSER(scanner->bulk_left, (int64_t)(end - at));
+        if (scanner.step == RESP_AT_TYPE)
+            is_valid = begin_line(&scanner, *at++);
+        while (scanner.step == RESP_IN_TEXT && at < end)
+            scanner.step = *at++ == '\r' ? RESP_AT_LINE_FEED : RESP_IN_TEXT;
+        while (scanner.step == RESP_IN_NUMBER && at < end && is_valid)
+            is_valid = read_number(&scanner, *at++);
+        if (scanner.step == RESP_AT_LINE_FEED && at < end)
+            is_valid = *at++ == '\n' && end_line(&scanner);
+        if (scanner.step == RESP_IN_BULK && is_valid) {
+            int64_t count = LESSER(scanner.bulk_left, (int64_t)(end - at));
             at += count;
-            scanner->bulk_left -= count;
-            scanner->step = scanner->bulk_left ? RESP_IN_BULK : RESP_AT_TYPE;
-            break;
+            scanner.bulk_left -= count;
+            scanner.step = scanner.bulk_left ? RESP_IN_BULK : RESP_AT_TYPE;
         }
-        }
-        is_whole = scanner->step == RESP_AT_TYPE && !scanner->values_due;
+        is_whole = scanner.step == RESP_AT_TYPE && !scanner.values_due;
     }
+    *kept = scanner;
     *bytes = slice_skip(*bytes, (size_t)(at - bytes->data));
     return !is_valid ? RESP_INVALID : is_whole ? RESP_WHOLE : RESP_PARTIAL;
 }
@@ -123,9 +125,10 @@ enum resp_status resp_scan(struct resp_scanner *scanner, struct slice *bytes)
 static enum resp_status take_header(struct slice *bytes, int64_t *number)
 {
     size_t start = 1 + (bytes->length > 1 && bytes->data[1] == '-'), at = start;
-    *number = 0;
-    for (; at < bytes->length && at < HEADER_LIMIT && isdigit((unsigned char)bytes->data[at]); at++)
-        *number = LESSER(*number * 10 + (bytes->data[at] - '0'), LENGTH_LIMIT);
+    int64_t value = 0;
+    for (; at < bytes->length && at < HEADER_LIMIT && is_digit(bytes->data[at]); at++)
+        value = LESSER(value * 10 + (bytes->data[at] - '0'), LENGTH_LIMIT);
+    *number = value;
     if (at >= bytes->length || (at + 1 == bytes->length && bytes->data[at] == '\r'))
         return RESP_PARTIAL;
     if (at == start || bytes->data[at] != '\r' || bytes->data[at + 1] != '\n')

@@ -62,12 +62,27 @@ TEST(only_the_end_of_a_block_commits)
                  sql_commits(SLICE("PREPARE transaction AS SELECT ?")));
 }
 
+TEST(a_change_in_any_byte_changes_the_digest)
+{
+    char sql[] = "SELECT 'a text of more than two words'";
+    struct sql_scratch scratch = {0};
+    uint64_t digest = sql_read(slice_of(sql), false, &scratch).digest;
+    for (char *byte = sql; *byte; byte++) {
+        *byte ^= 1;
+        assert_int_not_equal(sql_read(slice_of(sql), false, &scratch).digest, digest);
+        *byte ^= 1;
+    }
+    assert_int_equal(sql_read(slice_of(sql), false, &scratch).digest, digest);
+    sql_scratch_deinit(&scratch);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_of_value_is_taken_out),
         cmocka_unit_test(only_a_write_that_adds_up_is_unsafe_to_repeat),
         cmocka_unit_test(only_the_end_of_a_block_commits),
+        cmocka_unit_test(a_change_in_any_byte_changes_the_digest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
