@@ -9,6 +9,9 @@
 /* A client that is waiting for a certificate has no reason to send this much. */
 #define STALLED_INPUT_LIMIT (64 * KIB)
 
+/* A memory BIO keeps its largest size, so one that has held more than this is replaced. */
+#define OUTPUT_KEPT (2 * KIB)
+
 struct tls {
     struct socket_filter filter;
     SSL *ssl;
@@ -38,8 +41,10 @@ static void flush(struct tls *tls)
     if (length <= 0)
         return;
     socket_write_wire(tls->socket, (struct slice){data, (size_t)length});
-    /* A new one, since the old would keep its largest size. */
-    SSL_set0_wbio(tls->ssl, BIO_new(BIO_s_mem()));
+    if ((size_t)length <= OUTPUT_KEPT)
+        BIO_reset(output);
+    else
+        SSL_set0_wbio(tls->ssl, BIO_new(BIO_s_mem()));
 }
 
 static const char *reason_of_failure(const struct tls *tls)
