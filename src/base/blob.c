@@ -1,12 +1,15 @@
 #include "base/blob.h"
 
-#include <stdlib.h>
+#include "base/freelist.h"
 
-#include "base/memory.h"
+static size_t size_for(size_t length)
+{
+    return freelist_round(sizeof(struct blob) + length);
+}
 
 struct blob *blob_new_blank(size_t length)
 {
-    struct blob *blob = xmalloc(sizeof(*blob) + length);
+    struct blob *blob = freelist_take(size_for(length));
     blob->references = 1;
     blob->length = length;
     return blob;
@@ -24,7 +27,7 @@ struct blob *blob_cut(struct blob *blob, size_t length)
 {
     INVARIANT(blob->references == 1 && length <= blob->length);
     blob->length = length;
-    return xrealloc(blob, sizeof(*blob) + length);
+    return xrealloc(blob, size_for(length));
 }
 
 struct blob *blob_retain(struct blob *blob)
@@ -37,7 +40,7 @@ struct blob *blob_retain(struct blob *blob)
 void blob_release(struct blob *blob)
 {
     if (blob && --blob->references == 0)
-        free(blob);
+        freelist_give(blob, size_for(blob->length));
 }
 
 struct slice blob_slice(const struct blob *blob)

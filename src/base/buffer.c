@@ -5,8 +5,9 @@
 
 static char *reserve(struct buffer *buffer, size_t more)
 {
-    size_t needed = GREATER(buffer->length + more + 1, 64);
-    buffer->data = array_reserve(buffer->data, needed, &buffer->capacity, 1);
+    size_t needed = buffer->length + more + 1;
+    if (needed > buffer->capacity)
+        buffer->data = array_reserve(buffer->data, GREATER(needed, 64), &buffer->capacity, 1);
     return buffer->data + buffer->length;
 }
 
@@ -85,6 +86,7 @@ void buffer_consume(struct buffer *buffer, size_t count)
 
 void buffer_deinit(struct buffer *buffer)
 {
-    free(buffer->data);
+    if (buffer->data) /* Most that a request ends were never used, and the call shows. */
+        free(buffer->data);
     *buffer = (struct buffer){0};
 }

@@ -28,6 +28,13 @@ struct freelists {
 
 extern _Thread_local struct freelists thread_freelists[FREELIST_SIZES];
 
+/* For things whose sizes vary: a size to take and give them with, so that they share few lists.
+ * With the word that malloc adds, it is a multiple of 64. */
+static inline size_t freelist_round(size_t size)
+{
+    return ((size + sizeof(size_t) + 63) & ~(size_t)63) - sizeof(size_t);
+}
+
 static inline void *freelist_take(size_t size)
 {
     size_t step = (size - 1) / FREELIST_STEP;

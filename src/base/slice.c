@@ -10,9 +10,9 @@ bool slice_matches(struct slice a, struct slice b)
 {
     if (a.length != b.length || !a.length)
         return a.length == b.length;
-    /* Names of one length mostly differ in their last letter. */
+    /* Names of one length mostly differ in their last letter, or not even in their case. */
     return ((a.data[a.length - 1] ^ b.data[b.length - 1]) & ~('a' - 'A')) == 0 &&
-           strncasecmp(a.data, b.data, a.length) == 0;
+           (memcmp(a.data, b.data, a.length) == 0 || strncasecmp(a.data, b.data, a.length) == 0);
 }
 
 bool slice_starts_with(struct slice slice, struct slice prefix)

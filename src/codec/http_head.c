@@ -9,6 +9,8 @@
 /* Each is looked for among all the fields, so their number needs a limit of its own. */
 #define CONNECTION_TOKEN_LIMIT 32
 
+#define MALFORMED_FIELD "a header is malformed or folded"
+
 struct parse {
     struct head_draft draft;
     struct http_framing framing;
@@ -24,11 +26,32 @@ static struct slice take_line(struct slice *text)
     return slice_first(line, line.length ? line.length - 1 : 0);
 }
 
-static bool split_field(struct slice line, struct field *field)
+/* A field's line, as it was written. */
+struct field_line {
+    struct field field;
+    bool has_padded_name; /* Blanks stood before the colon. */
+    bool has_final_tab;   /* One stood among the blanks after the value. */
+};
+
+/* Takes `name: value` and its CRLF from the front of `text`. Returns false if that is not there. */
+static bool take_field(struct slice *text, struct field_line *line)
 {
-    field->name = slice_split(&line, ':');
-    field->value = slice_trim(line);
-    return line.data && is_token(field->name) && is_field_value(field->value);
+    struct slice name = slice_first(*text, token_length(*text));
+    size_t colon = name.length;
+    while (colon < text->length && (text->data[colon] == ' ' || text->data[colon] == '\t'))
+        colon++;
+    if (!name.length || colon == text->length || text->data[colon] != ':')
+        return false;
+    struct slice rest = slice_skip(*text, colon + 1);
+    size_t length = field_value_length(rest);
+    if (rest.length - length < 2 || memcmp(rest.data + length, "\r\n", 2) != 0)
+        return false;
+    struct slice value = slice_trim(slice_first(rest, length));
+    *line = (struct field_line){{name, value}, .has_padded_name = colon > name.length};
+    for (const char *blank = value.data + value.length; blank < rest.data + length; blank++)
+        line->has_final_tab |= *blank == '\t';
+    *text = slice_skip(rest, length + 2);
+    return true;
 }
 
 /* Every field of every head is tested, and most lengths rule all of these out. */
@@ -107,11 +130,15 @@ static void read_keep_alive(struct parse *parse, struct slice list)
     }
 }
 
-static const char *read_framing_field(struct parse *parse, struct field field)
+static const char *read_framing_field(struct parse *parse, const struct field_line *line)
 {
     struct head *head = &parse->draft.head;
+    struct field field = line->field;
     bool is_length = slice_matches(field.name, SLICE("Content-Length"));
     if (is_length || slice_matches(field.name, SLICE("Transfer-Encoding"))) {
+        /* Such blanks hide the body's length from some readers. */
+        if (line->has_padded_name || line->has_final_tab)
+            return MALFORMED_FIELD;
         if (head->length != LENGTH_NONE)
             return "the body's length is given more than once";
         head->length = LENGTH_UNKNOWN;
@@ -135,30 +162,19 @@ static const char *read_framing_field(struct parse *parse, struct field field)
 }
 
 /* A proxy drops blanks before the colon from a response, and refuses a request that has any (RFC
- * 9112, 5.1). Where they could hide the body's length from another reader, it refuses both. */
-static bool split_padded_field(struct parse *parse, struct slice line, struct field *field)
-{
-    struct slice name = slice_split(&line, ':');
-    *field = (struct field){slice_trim(name), slice_trim(line)};
-    parse->framing.has_padded_name = true;
-    return parse->draft.head.status && line.data && field->name.data == name.data &&
-           is_token(field->name) && is_field_value(field->value) &&
-           !slice_matches(field->name, SLICE("Content-Length")) &&
-           !slice_matches(field->name, SLICE("Transfer-Encoding"));
-}
-
+ * 9112, 5.1). */
 static const char *read_fields(struct parse *parse, struct slice text)
 {
-    for (struct slice line = take_line(&text); line.length; line = take_line(&text)) {
-        struct field field;
-        if (!split_field(line, &field) && !split_padded_field(parse, line, &field))
-            return "a header is malformed or folded";
-        parse->hosts += slice_matches(field.name, SLICE("Host"));
-        if (!http_is_hop_by_hop(field.name)) {
-            draft_add(&parse->draft, field.name, field.value);
+    while (!slice_is(text, "\r\n")) {
+        struct field_line line;
+        if (!take_field(&text, &line) || (line.has_padded_name && !parse->draft.head.status))
+            return MALFORMED_FIELD;
+        parse->hosts += slice_matches(line.field.name, SLICE("Host"));
+        if (!http_is_hop_by_hop(line.field.name)) {
+            draft_add(&parse->draft, line.field.name, line.field.value);
             continue;
         }
-        const char *problem = read_framing_field(parse, field);
+        const char *problem = read_framing_field(parse, &line);
         if (problem)
             return problem;
     }
@@ -270,11 +286,12 @@ struct head *http_parse_trailers(struct slice text)
     struct head_draft draft;
     draft_init(&draft, NULL);
     while (text.length) {
-        struct field field;
-        if (!split_field(take_line(&text), &field)) {
+        struct field_line line;
+        if (!take_field(&text, &line) || line.has_padded_name) {
             draft_discard(&draft);
             return NULL;
         }
+        struct field field = line.field;
         if (!http_is_hop_by_hop(field.name) && !slice_matches(field.name, SLICE("Host")))
             draft_add(&draft, field.name, field.value);
     }

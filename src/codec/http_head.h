@@ -11,7 +11,6 @@ struct http_framing {
     enum http_body body;
     bool is_http_1_0;
     bool keeps_alive;
-    bool has_padded_name;  /* A response had blanks before a colon, which were dropped. */
     int64_t idle_limit_ns; /* From Keep-Alive's timeout; 0 if there is none. */
 };
 

@@ -15,6 +15,12 @@ static int on_body(llhttp_t *parser, const char *data, size_t length)
     return 0;
 }
 
+static void pass_data(struct http_reader *reader, struct slice data)
+{
+    if (data.length)
+        reader->on_message(reader, (struct message){.kind = MESSAGE_DATA, .data = blob_new(data)});
+}
+
 static void flush_body(struct http_reader *reader)
 {
     struct slice data = reader->pending;
@@ -22,10 +28,9 @@ static void flush_body(struct http_reader *reader)
         buffer_append(&reader->data, data);
         data = buffer_slice(&reader->data);
     }
-    if (data.length) {
+    if (data.length)
         reader->overhead = 0;
-        reader->on_message(reader, (struct message){.kind = MESSAGE_DATA, .data = blob_new(data)});
-    }
+    pass_data(reader, data);
     reader->pending = NO_SLICE;
     buffer_deinit(&reader->data);
 }
@@ -45,16 +50,6 @@ static int on_trailer_name_end(llhttp_t *parser)
 static int on_trailer_value_end(llhttp_t *parser)
 {
     return on_trailer_text(parser, "\r\n", 2);
-}
-
-/* Our own reading of the head decides whether there is a body. */
-static int on_headers_complete(llhttp_t *parser)
-{
-    enum http_body body = reader_of(parser)->framing.body;
-    /* llhttp 8.1 takes "chunked" and a tab for another coding, and would pass on the raw chunks. */
-    if (body == HTTP_BODY_CHUNKED && !(parser->flags & F_CHUNKED))
-        return -1;
-    return body == HTTP_BODY_SIZED || body == HTTP_BODY_CHUNKED ? 0 : 1;
 }
 
 static int on_chunk_header(llhttp_t *parser)
@@ -83,7 +78,6 @@ static const llhttp_settings_t settings = {
     .on_header_field_complete = on_trailer_name_end,
     .on_header_value = on_trailer_text,
     .on_header_value_complete = on_trailer_value_end,
-    .on_headers_complete = on_headers_complete,
     .on_body = on_body,
     .on_chunk_header = on_chunk_header,
     .on_chunk_complete = on_chunk_complete,
@@ -153,14 +147,10 @@ static llhttp_errno_t read_content(struct http_reader *reader, struct slice *inp
     return HPE_OK;
 }
 
-static enum http_read read_body(struct http_reader *reader, struct slice *input)
+static enum http_read read_chunks(struct http_reader *reader, struct slice *input)
 {
     llhttp_errno_t result = HPE_OK;
     size_t length = input->length;
-    if (reader->framing.body == HTTP_BODY_UNTIL_CLOSE) {
-        reader->pending = *input;
-        *input = slice_skip(*input, length);
-    }
     while (input->length && result == HPE_OK)
         result = reader->chunk_line == CHUNK_LINE_END ? read_content(reader, input)
                                                       : read_chunk_line(reader, input);
@@ -172,6 +162,20 @@ static enum http_read read_body(struct http_reader *reader, struct slice *input)
     if (result == HPE_PAUSED)
         return end_message(reader);
     return reader->overhead > 2 * HTTP_HEAD_LIMIT ? fail_too_large(reader) : HTTP_READ_MORE;
+}
+
+/* A body of a stated length, or one that lasts until the connection closes. */
+static enum http_read read_plain_body(struct http_reader *reader, struct slice *input)
+{
+    bool is_sized = reader->framing.body == HTTP_BODY_SIZED;
+    size_t length = input->length;
+    if (is_sized) {
+        length = (size_t)LESSER((int64_t)length, reader->bytes_left);
+        reader->bytes_left -= (int64_t)length;
+    }
+    pass_data(reader, slice_first(*input, length));
+    *input = slice_skip(*input, length);
+    return is_sized && !reader->bytes_left ? end_message(reader) : HTTP_READ_MORE;
 }
 
 /* The byte `back` places before `input.data[at]`, which may be in what came earlier; or 0. */
@@ -202,29 +206,18 @@ static enum scan scan_head(const struct buffer *earlier, struct slice input, siz
     return SCAN_MORE;
 }
 
-static bool parser_takes(struct http_reader *reader, struct slice piece)
+/* llhttp reads only chunks and trailers. It can be brought to them only by a head, and the real one
+ * may hold what it wrongly refuses. */
+static void begin_chunks(struct http_reader *reader)
 {
-    llhttp_errno_t result = llhttp_execute(&reader->parser, piece.data, piece.length);
-    return result == HPE_OK || result == HPE_PAUSED || result == HPE_PAUSED_UPGRADE;
-}
-
-/* llhttp checks the fields too, and so learns how to read the body. It is spared what it would
- * wrongly refuse: a request's method and target, and blanks between a name and its colon. */
-static bool check_grammar(struct http_reader *reader, struct slice text)
-{
+    struct slice head = reader->request
+                            ? SLICE("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+                            : SLICE("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
     llhttp_init(&reader->parser, reader->request ? HTTP_RESPONSE : HTTP_REQUEST, &settings);
-    struct slice lines = text;
-    slice_split(&lines, '\n');
-    if (!reader->request)
-        return parser_takes(reader, SLICE("POST / HTTP/1.1\r\n")) && parser_takes(reader, lines);
-    while (reader->framing.has_padded_name && lines.length > strlen("\r\n")) {
-        struct slice line = slice_split(&lines, '\n'), name = slice_split(&line, ':');
-        size_t start = (size_t)(name.data - text.data);
-        if (!parser_takes(reader, slice_first(text, start + slice_trim(name).length)))
-            return false;
-        text = slice_skip(text, start + name.length);
-    }
-    return parser_takes(reader, text);
+    llhttp_errno_t result = llhttp_execute(&reader->parser, head.data, head.length);
+    INVARIANT(result == HPE_OK);
+    reader->chunk_line = CHUNK_LINE_START;
+    reader->overhead = 0;
 }
 
 /* Checks the first line as it comes, so that a peer which is not speaking HTTP is not waited for.
@@ -252,19 +245,15 @@ static enum http_read end_head(struct http_reader *reader, struct slice last_pie
     struct head *head = http_parse_head(text, reader->request, &reader->framing, &reader->problem);
     if (!head)
         return HTTP_READ_ERROR;
-    if (!check_grammar(reader, text)) {
-        head_release(head);
-        return fail(reader, "the head is malformed");
-    }
     buffer_deinit(&reader->text);
+    reader->bytes_left = head->length;
     bool has_no_end = head->upgrade || (reader->request && head->status < 200);
     reader->on_message(reader, (struct message){.kind = MESSAGE_HEAD, .head = head});
     if (has_no_end)
         return HTTP_READ_DONE;
+    if (reader->framing.body == HTTP_BODY_CHUNKED)
+        begin_chunks(reader);
     reader->in_body = true;
-    reader->chunk_line =
-        reader->framing.body == HTTP_BODY_CHUNKED ? CHUNK_LINE_START : CHUNK_LINE_END;
-    reader->overhead = 0;
     return reader->framing.body == HTTP_BODY_NONE ? end_message(reader) : HTTP_READ_MORE;
 }
 
@@ -297,7 +286,10 @@ static enum http_read read_head(struct http_reader *reader, struct slice *input)
 enum http_read http_reader_feed(struct http_reader *reader, struct slice *input)
 {
     enum http_read result = reader->in_body ? HTTP_READ_MORE : read_head(reader, input);
-    return result == HTTP_READ_MORE && reader->in_body ? read_body(reader, input) : result;
+    if (result != HTTP_READ_MORE || !reader->in_body)
+        return result;
+    return reader->framing.body == HTTP_BODY_CHUNKED ? read_chunks(reader, input)
+                                                     : read_plain_body(reader, input);
 }
 
 bool http_reader_finish(struct http_reader *reader)

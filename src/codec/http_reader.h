@@ -27,12 +27,15 @@ struct http_reader {
     const char *problem;         /* After an error: static text. */
     bool is_too_large;
 
-    llhttp_t parser;
     enum { HEAD_FIRST_WORD, HEAD_FIRST_LINE, HEAD_FIELDS } head_part; /* Of a head that is split. */
+    bool in_body;
+    struct buffer text; /* The part of a head, or of trailers, that has come so far. */
+    int64_t bytes_left; /* Of a body whose length was stated. */
+
+    /* Of a chunked body. */
+    llhttp_t parser;
     enum chunk_line chunk_line; /* CHUNK_LINE_END outside a line that starts a chunk. */
     bool is_last_chunk;
-    bool in_body;
-    struct buffer text;   /* The part of a head, or of trailers, that has come so far. */
     struct buffer data;   /* The body's bytes in the input under way. */
     struct slice pending; /* The same, while they are one run. */
     size_t overhead;      /* Framing bytes since the last byte of body. */

@@ -1,9 +1,8 @@
 #include "core/message/head.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
-#include "base/memory.h"
+#include "base/freelist.h"
 #include "base/text/http_date.h"
 #include "base/text/units.h"
 #include "core/downstream.h"
@@ -11,7 +10,7 @@
 void draft_init(struct head_draft *draft, const struct head *base)
 {
     draft->head = base ? *base : (struct head){.length = LENGTH_NONE};
-    draft->head.field_count = 0;
+    draft->head.absent_lengths = draft->head.field_count = 0;
     draft->head.fields = draft->first_fields;
     draft->capacity = COUNT_OF(draft->first_fields);
     for (size_t i = 0; base && i < base->field_count; i++)
@@ -121,6 +120,11 @@ static void classify_response(struct head *response)
     response->is_grpc |= is_grpc_type(type) || is_grpc_web_error(response, type);
 }
 
+static uint64_t length_bit(struct slice name)
+{
+    return UINT64_C(1) << name.length % 64;
+}
+
 struct head *head_build(struct head_draft *draft)
 {
     const struct head *from = &draft->head;
@@ -128,8 +132,10 @@ struct head *head_build(struct head_draft *draft)
     for (size_t i = 0; i < from->field_count; i++)
         size += sizeof(struct field) + from->fields[i].name.length + from->fields[i].value.length;
 
-    struct head *head = xmalloc(sizeof(*head) + size);
+    size = freelist_round(sizeof(struct head) + size);
+    struct head *head = freelist_take(size);
     *head = *from;
+    head->size = (uint32_t)LESSER(size, UINT32_MAX);
     head->references = 1;
     downstream_retain(head->downstream);
     head->fields = (struct field *)(head + 1);
@@ -137,7 +143,9 @@ struct head *head_build(struct head_draft *draft)
     head->method = keep(&space, from->method);
     head->target = keep(&space, from->target);
     head->reason = keep(&space, from->reason);
+    head->absent_lengths = UINT64_MAX;
     for (size_t i = 0; i < from->field_count; i++) {
+        head->absent_lengths &= ~length_bit(from->fields[i].name);
         head->fields[i].name = keep(&space, from->fields[i].name);
         head->fields[i].value = keep(&space, from->fields[i].value);
     }
@@ -161,7 +169,7 @@ void head_release(struct head *head)
     if (!head || --head->references > 0)
         return;
     downstream_release(head->downstream);
-    free(head);
+    freelist_give(head, head->size);
 }
 
 struct head *head_with(const struct head *head, struct slice name, struct slice value)
@@ -194,6 +202,8 @@ void head_memo_deinit(struct head_memo *memo)
 
 struct slice head_get(const struct head *head, struct slice name)
 {
+    if (head->absent_lengths & length_bit(name))
+        return NO_SLICE;
     for (size_t i = 0; i < head->field_count; i++)
         if (slice_matches(head->fields[i].name, name))
             return head->fields[i].value;
@@ -202,6 +212,8 @@ struct slice head_get(const struct head *head, struct slice name)
 
 bool head_has_token(const struct head *head, struct slice name, struct slice token)
 {
+    if (head->absent_lengths & length_bit(name))
+        return false;
     for (size_t i = 0; i < head->field_count; i++)
         if (slice_matches(head->fields[i].name, name) &&
             slice_has_token(head->fields[i].value, token))
@@ -258,24 +270,49 @@ bool head_has_body(const struct head *response, const struct head *request)
            !slice_is(request->method, "HEAD");
 }
 
+size_t token_length(struct slice text)
+{
+    /* An x for each byte that RFC 9110, 5.6.2, allows. The rows start at NUL, space, @ and `. */
+    static const char marks[256] = "................................"
+                                   ".x.xxxxx..xx.xx.xxxxxxxxxx......"
+                                   ".xxxxxxxxxxxxxxxxxxxxxxxxxx...xx"
+                                   "xxxxxxxxxxxxxxxxxxxxxxxxxxx.x.x.";
+    size_t length = 0;
+    while (length < text.length && marks[(unsigned char)text.data[length]] == 'x')
+        length++;
+    return length;
+}
+
+/* Whether any of eight bytes is below a space or is DEL. A subtraction borrows only if one is. */
+static bool has_control(const char *bytes)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof(word));
+    return ((word - ones * ' ') | ((word ^ ones * 0x7f) - ones)) & ~word & ones * 0x80;
+}
+
+size_t field_value_length(struct slice text)
+{
+    size_t length = 0;
+    while (text.length - length >= sizeof(uint64_t) && !has_control(text.data + length))
+        length += sizeof(uint64_t);
+    for (; length < text.length; length++) {
+        unsigned char byte = (unsigned char)text.data[length];
+        if ((byte < ' ' && byte != '\t') || byte == 0x7f)
+            break;
+    }
+    return length;
+}
+
 bool is_token(struct slice text)
 {
-    for (size_t i = 0; i < text.length; i++) {
-        char byte = text.data[i];
-        if (!isalnum((unsigned char)byte) && !(byte && strchr("-!#$%&'*+.^_`|~", byte)))
-            return false;
-    }
-    return text.length > 0;
+    return text.length && token_length(text) == text.length;
 }
 
 bool is_field_value(struct slice text)
 {
-    for (size_t i = 0; i < text.length; i++) {
-        unsigned char byte = (unsigned char)text.data[i];
-        if ((byte < ' ' && byte != '\t') || byte == 0x7f)
-            return false;
-    }
-    return true;
+    return field_value_length(text) == text.length;
 }
 
 const char *status_reason(int status)

@@ -23,7 +23,8 @@ struct head {
     size_t references;
     struct slice method; /* Requests only. */
     struct slice target;
-    int status; /* Responses only. */
+    int status;    /* Responses only. */
+    uint32_t size; /* Of its memory. Set by `head_build`. */
     struct slice reason;
     int64_t length;
     bool upgrade;         /* Asks for a tunnel, or (101) grants one. */
@@ -38,6 +39,9 @@ struct head {
     uint8_t protocol; /* HTTP, unless it is a database's; see statement.h. */
     /* The connection or stream that a request came on from outside, or NULL. */
     struct downstream *downstream;
+    /* A bit for each length, modulo 64, that no field's name has. Most lookups miss, and this ends
+     * them at once. Set by `head_build`. */
+    uint64_t absent_lengths;
     size_t field_count;
     struct field *fields;
 };
@@ -165,6 +169,10 @@ bool head_has_body(const struct head *response, const struct head *request);
 /* What may stand in a method or a field's name; and in a field's value. */
 bool is_token(struct slice text);
 bool is_field_value(struct slice text);
+
+/* How much of the start of `text` may. */
+size_t token_length(struct slice text);
+size_t field_value_length(struct slice text);
 
 /* The usual reason phrase, or "". */
 const char *status_reason(int status);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/freelist.h"
+
 #define SCRUB_DELAY_NS (250 * MILLISECOND)
 
 struct worker {
@@ -41,6 +43,7 @@ static void work(void *context)
         uv_sem_post(&worker->done);
         uv_async_send(&worker->done_signal);
     }
+    freelists_free();
 }
 
 static void start_batch(struct worker *worker)

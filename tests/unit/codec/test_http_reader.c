@@ -1,4 +1,5 @@
 /* Reading HTTP/1, with the input cut at every byte. */
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "codec/http_reader.h"
@@ -182,6 +183,8 @@ TEST(a_malformed_or_ambiguous_header_is_refused_before_the_head_is_passed_on)
         "Content-Length: 5 5",
         "Content-Length:",
         "Content-Length : 5",
+        "Content-Length: 5\t",
+        "Transfer-Encoding: chunked\t ",
         "Content-Length: 18446744073709551621",
         "Content-Length: 5\r\nTransfer-Encoding: chunked",
         "Transfer-Encoding: chunked\r\nContent-Length: 5",
@@ -200,6 +203,22 @@ TEST(a_malformed_or_ambiguous_header_is_refused_before_the_head_is_passed_on)
     }
 }
 
+/* Values are read eight bytes at a time, so each byte is tried at each place. */
+TEST(names_and_values_may_hold_just_the_bytes_that_rfc_9110_allows)
+{
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        bool fits_name = byte && byte < 0x80 && (isalnum(byte) || strchr("!#$%&'*+-.^_`|~", byte));
+        bool fits_value = byte == '\t' || (byte >= ' ' && byte != 0x7f);
+        for (size_t at = 0; at < 17; at++) {
+            char bytes[] = "seventeen-letters";
+            struct slice all = slice_of(bytes);
+            bytes[at] = (char)byte;
+            assert_int_equal(token_length(all), fits_name ? all.length : at);
+            assert_int_equal(field_value_length(all), fits_value ? all.length : at);
+        }
+    }
+}
+
 static bool is_refused(const char *method, const char *bytes)
 {
     char *transcript = transcribe(method, slice_of(bytes), SIZE_MAX, 0);
@@ -213,14 +232,12 @@ TEST(blanks_and_letter_case_in_the_framing_never_give_another_body)
     static const char *const messages[] = {
         "transfer-encoding:CHUNKED\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
         "Transfer-Encoding: \tchunked \r\n\r\n2\r\nhi\r\n0\r\n\r\n",
-        "Transfer-Encoding: chunked\t\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
         "Content-Length:\t002 \r\n\r\nhi",
-        "Content-Length: 2\t\r\n\r\nhi",
     };
     EACH_CASE (message, messages) {
         const char *response = text(OK "%s", *message), *request = text(POST "%s", *message);
-        assert_reads("GET", response, is_refused("GET", response) ? "!" : "200 hi.");
-        assert_reads(NULL, request, is_refused(NULL, request) ? "!" : "POST / {Host: h} hi.");
+        assert_reads("GET", response, "200 hi.");
+        assert_reads(NULL, request, "POST / {Host: h} hi.");
     }
 }
 
@@ -317,6 +334,7 @@ int main(void)
         cmocka_unit_test(keep_alive_gives_the_idle_limit),
         cmocka_unit_test(a_malformed_first_line_or_host_is_refused),
         cmocka_unit_test(a_malformed_or_ambiguous_header_is_refused_before_the_head_is_passed_on),
+        cmocka_unit_test(names_and_values_may_hold_just_the_bytes_that_rfc_9110_allows),
         cmocka_unit_test(blanks_and_letter_case_in_the_framing_never_give_another_body),
         cmocka_unit_test(malformed_chunks_and_trailers_never_end_a_message),
         cmocka_unit_test(a_folded_trailer_is_refused_or_made_one_line),
