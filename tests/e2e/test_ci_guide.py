@@ -17,8 +17,9 @@ GITHUB, GITLAB = map(yaml.safe_load, re.findall(
 
 PASSES = 'scenario("sound", function() expect(1):equals(1) end)'
 FAILS = 'scenario("wrong", function() expect(1):equals(2) end)'
-# Only in virtual time does a sleep take exactly as long as it should.
-FAILS_LIVE = 'scenario("late", function() sleep("1ms") expect(now()):equals(1) end)'
+# A simulation calls a mock. The real server has no such page.
+FAILS_LIVE = """local api = dependency("api", { upstream = "%s", mock = {} })
+scenario("found", function() expect(api:request({ path = "/none" }).status):equals(200) end)"""
 
 
 class QuietFiles(http.server.SimpleHTTPRequestHandler):
@@ -35,10 +36,11 @@ class JobTest(SquallTest):
             ("127.0.0.1", 0), functools.partial(QuietFiles, directory=self.folder / "site")))
         threading.Thread(target=site.serve_forever, args=(0.01,)).start()
         self.addCleanup(site.shutdown)
+        self.site = f"http://127.0.0.1:{site.server_port}"
         self.variables = {
             **{name: os.environ[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")},
             "PATH": "/usr/bin:/bin", "TMPDIR": str(self.folder),
-            "SQUALL_DOWNLOAD": f"http://127.0.0.1:{site.server_port}/squall",
+            "SQUALL_DOWNLOAD": f"{self.site}/squall",
             "SQUALL_SHA256": hashlib.sha256(program).hexdigest()}
 
     def shell(self, script, variables):
@@ -119,5 +121,5 @@ class GitLab(Installs, JobTest):
         self.assertIn("expect(1):equals(2)", self.problems()["sim"])
 
     def test_junit_says_why_run_failed(self):
-        self.assertEqual(self.job(FAILS_LIVE), 1)
+        self.assertEqual(self.job(FAILS_LIVE % self.site), 1)
         self.assertEqual([name for name, text in self.problems().items() if text], ["run"])
