@@ -11,7 +11,7 @@ library_packages() {
         grep -vxE 'gcc|make|cmake|pkg-config|libllhttp-dev'
 }
 
-# build_static MACHINE FOLDER SYSROOT
+# build_static MACHINE FOLDER SYSROOT [FLAGS]
 # Debian's cross-compilers look in folders of their own before a sysroot, hence -B and -isystem.
 build_static() {
     local triplet=$1-linux-gnu folder=$2 sysroot=$3
@@ -21,9 +21,21 @@ build_static() {
         -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$1" -DCMAKE_SYSROOT="$sysroot" \
         -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE}=ONLY -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
         -DCMAKE_C_COMPILER="$triplet-gcc" -DCMAKE_EXE_LINKER_FLAGS=-static-pie \
-        -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O2 -DNDEBUG' \
+        -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O2 -DNDEBUG ${4-}" \
         -DCMAKE_C_FLAGS="-B$sysroot/usr/lib/$triplet -isystem $sysroot/usr/include/$triplet \
 -isystem $sysroot/usr/include -ffile-prefix-map=$root/="
+}
+
+# build_static_with_profile MACHINE FOLDER SYSROOT
+# Builds it to count its branches, gives it some usual work, and builds it again by those counts.
+# Functions that the work never reached are optimised as they would be with no profile.
+build_static_with_profile() {
+    install_packages python3 nginx-light nghttp2-client redis-server
+    build_static "$@" '-fprofile-generate -fprofile-update=atomic'
+    find "$2" -name '*.gcda' -delete
+    say "profiling it, and building it again"
+    SQUALL=$2/squall PYTHONPATH=$root/tests/e2e:$root/tests quietly "${python:?}" -B -m bench.training
+    build_static "$@" '-fprofile-use -fprofile-partial-training -Wno-missing-profile'
 }
 
 # linked_files FOLDER
@@ -126,7 +138,7 @@ pack_sources() {
     done
     tar --create --file "$output" --owner=0 --group=0 --exclude=node_modules --exclude=__pycache__ \
         --transform "s,^,$(basename "$output" .tar)/,S" -C "$root" CMakeLists.txt README.md docs \
-        scenarios scripts src -C "$folder/.." library-sources
+        scenarios scripts src tests/bench tests/e2e/support -C "$folder/.." library-sources
 }
 
 # package_static MACHINE
@@ -141,7 +153,11 @@ package_static() {
     # A package's files keep their own dates, so make would not see that they are new.
     [[ $folder/CMakeCache.txt -nt $sysroot/packages/versions ]] || rm -rf "$folder"
     say "building the static binary for $machine"
-    build_static "$machine" "$folder" "$sysroot"
+    if [[ $machine == "$(uname -m)" ]]; then
+        build_static_with_profile "$machine" "$folder" "$sysroot"
+    else
+        build_static "$machine" "$folder" "$sysroot"
+    fi
 
     list=$({ linked_files "$folder" && compiled_files "$folder"; } | packages_of "$sysroot" "$compiler")
     mapfile -t packages <<<"$list"
