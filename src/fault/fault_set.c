@@ -148,6 +148,16 @@ static void keep_hits(struct fault_set *set, const struct rule *rule)
     set->forgotten[at].hits += rule->hits;
 }
 
+static void keep_doubts(struct fault_set *set, const struct rule *rule)
+{
+    if (rule_has_barred(rule))
+        set->forgotten_barred_until_ns = GREATER(set->forgotten_barred_until_ns, rule->ends_ns);
+    if (rule_has_fired(rule) || rule->config.when.is_optional)
+        return;
+    set->forgotten_unfired++;
+    set->latest_forgotten_unfired = GREATER(set->latest_forgotten_unfired, rule->number);
+}
+
 void fault_set_forget(struct fault_set *set, size_t kept)
 {
     size_t ended = 0, count = 0;
@@ -156,7 +166,7 @@ void fault_set_forget(struct fault_set *set, size_t kept)
         if (rule->config.is_by_hand && rule->has_ended && ++ended > kept &&
             list_is_empty(&rule->held_calls)) {
             keep_hits(set, rule);
-            set->forgotten_unfired += !rule_has_fired(rule) && !rule->config.when.is_optional;
+            keep_doubts(set, rule);
             rule_free(rule);
             set->rules[i] = NULL;
         }

@@ -36,7 +36,9 @@ struct fault_set {
     struct kind_hits *forgotten;
     size_t forgotten_kinds;
     size_t forgotten_capacity;
-    uint64_t forgotten_unfired; /* Those that never fired, and were not optional. */
+    uint64_t forgotten_unfired;        /* Those that never fired, and were not optional. */
+    uint64_t latest_forgotten_unfired; /* The highest number among those. */
+    int64_t forgotten_barred_until_ns; /* The latest end of one that barred callers. */
 };
 
 void fault_set_init(struct fault_set *set, const struct fault_wiring *wiring);
@@ -55,6 +57,12 @@ struct rule *fault_set_inject(struct fault_set *set, struct rule_config *config,
 
 /* NULL if there is no rule with that number, or it was forgotten. */
 struct rule *fault_set_find(const struct fault_set *set, uint64_t number);
+
+/* Whether it may have stopped attempts before they became requests. */
+static inline bool rule_has_barred(const struct rule *rule)
+{
+    return rule->config.fault.kind->point != FAULT_AT_REQUEST && (rule->hits || !rule->counts_hits);
+}
 
 /* Frees an operator's ended rules, but for the latest `kept` and those that still hold a call. */
 void fault_set_forget(struct fault_set *set, size_t kept);

@@ -43,15 +43,28 @@
  */
 #define QUIET_NS SECOND
 
+/* Or until so many connections have dwindled to a quarter, for as long. Traffic may never pause. */
+#define BURST_HANDLES 500
+
 #define CLASSIC_SIGNALS 32
 
 static void give_memory_back(struct live *live)
 {
     live->read_at_ns = NEVER;
+    live->most_handles = 0;
     freelists_free();
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
+}
+
+static bool has_burst_passed(struct live *live)
+{
+    unsigned handles = live->loop.active_handles;
+    live->most_handles = GREATER(live->most_handles, handles);
+    if (live->most_handles < BURST_HANDLES || handles > live->most_handles / 4)
+        live->crowded_at_ns = live->driver.runtime.now_ns;
+    return live->driver.runtime.now_ns - live->crowded_at_ns > QUIET_NS;
 }
 
 static void stay_awake(uv_idle_t *handle)
@@ -71,7 +84,7 @@ static void plan_sleep(struct live *live)
     }
     uv_idle_stop(&live->busy_poll);
     alarm_set(live->alarm, live->origin_ns + (uint64_t)(runtime->now_ns + sleep_ns));
-    if (runtime->now_ns - live->read_at_ns > QUIET_NS)
+    if (has_burst_passed(live) || runtime->now_ns - live->read_at_ns > QUIET_NS)
         give_memory_back(live);
 }
 

@@ -77,14 +77,21 @@ static bool is_over(const struct seen_call *call, int64_t now_ns)
            now_ns - call->ended_ns > CALL_MEMORY_NS + GREATER(call->retry_after_ns, 0);
 }
 
+static void forget_those_over(struct call_table *table, struct list *calls, int64_t now_ns)
+{
+    for (struct seen_call *call; (call = oldest(calls)) && is_over(call, now_ns);)
+        forget(table, call);
+}
+
 /* Returns false if that lost a call which may well be retried. */
 static bool make_room(struct call_table *table, int64_t now_ns)
 {
+    forget_those_over(table, &table->failed, now_ns);
+    forget_those_over(table, &table->settled, now_ns);
     if (table->count < CALL_TABLE_LIMIT)
         return true;
-    struct seen_call *call = oldest(&table->failed);
-    if (!list_is_empty(&table->settled) && !(call && is_over(call, now_ns)))
-        call = oldest(&table->settled);
+    struct seen_call *call =
+        oldest(list_is_empty(&table->settled) ? &table->failed : &table->settled);
     if (!call)
         return true;
     int64_t likely_ns = GREATER(LIKELY_WAIT_NS, 2 * table->longest_wait_ns);

@@ -14,13 +14,11 @@ bool dependency_was_barred(const struct dependency *dependency, int64_t start_ns
     const struct fault_set *faults = dependency_fault_set(dependency);
     for (size_t i = 0; i < faults->rule_count; i++) {
         const struct rule *rule = faults->rules[i];
-        if (dependency_has_rule(dependency, rule) &&
-            rule->config.fault.kind->point != FAULT_AT_REQUEST &&
-            (rule->hits || !rule->counts_hits) && rule->starts_ns < end_ns &&
-            rule->ends_ns > start_ns)
+        if (dependency_has_rule(dependency, rule) && rule_has_barred(rule) &&
+            rule->starts_ns < end_ns && rule->ends_ns > start_ns)
             return true;
     }
-    return false;
+    return faults->forgotten_barred_until_ns > GREATER(start_ns, 0);
 }
 
 bool dependency_misses_callers(const struct dependency *dependency,
@@ -75,6 +73,9 @@ static const char *why_no_duplicates(const struct dependency *dependency,
         return "the bytes of a tcp:// connection do not show what is a repeat";
     if (protocol_has_statements(dependency->config.protocol))
         return UNGROUPED;
+    if (dependency->meter.forwarded_keys.has_forgotten ||
+        dependency->meter.forwarded_writes.has_forgotten)
+        return "more writes passed than Squall remembers, so it may have missed a late repeat";
     for (size_t i = dependency->meter.config.index; i < testbed->dependency_count; i++) {
         const struct dependency *entry = testbed->dependencies[i];
         const struct client_stats *client_stats = client_stats_in(entry, phase);
@@ -104,4 +105,8 @@ void blind_spots_mark(json_t *json, const struct dependency *dependency,
     mark(json, "timeouts", why_no_timeouts(dependency, statistics));
     if (statistics->tally.events[EVENT_FORWARDED])
         mark(json, "duplicates", why_no_duplicates(dependency, phase));
+    static const char *const of_breaker[] = {"opens",        "replicas_opened",    "open_time",
+                                             "time_to_open", "time_to_first_open", "time_to_close"};
+    for (size_t i = 0; statistics->lacks_transitions && i < COUNT_OF(of_breaker); i++)
+        mark(json, of_breaker[i], "the breaker's transitions of that time have been forgotten");
 }

@@ -121,6 +121,11 @@ json_t *result_statistics(const struct dependency *dependency, const struct stat
         object, "oldest_in_flight",
         result_time(statistics->in_flight ? statistics->oldest_in_flight_ns : NEVER));
     add_breaker(object, &statistics->breaker);
+    if (statistics->margins.latency_rounding > 0)
+        json_object_set_new(object, "latency_rounding",
+                            json_real(statistics->margins.latency_rounding));
+    if (statistics->margins.early_ns && dependency->meter.run_stats->is_server)
+        json_object_set_new(object, "starts_early_by", result_time(statistics->margins.early_ns));
     blind_spots_mark(object, dependency, statistics, phase);
     return object;
 }
@@ -242,6 +247,9 @@ static void add_notes_on_forgotten(json_t *notes, const struct testbed *testbed)
                  xformat("the breakers made %zu transitions, of which the latest %zu are listed",
                          run_stats->transitions_forgotten + run_stats->transition_count,
                          run_stats->transition_count));
+    if (testbed->event_log.marks_forgotten)
+        add_note(notes, xformat("the first %llu notes and other marks are no longer listed",
+                                (unsigned long long)testbed->event_log.marks_forgotten));
 }
 
 /* What the figures alone would not explain. What an import assumed goes in `assumptions`. */

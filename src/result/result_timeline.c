@@ -50,12 +50,19 @@ void series_extend(json_t *series, const struct sample *sample)
 json_t *result_timeline(const struct timeline *timeline)
 {
     json_t *series = json_pack("{so}", "bucket_ms", result_time(timeline_width(timeline)));
+    double worst_rounding = 0;
     for (size_t i = 0; i < timeline->count; i++) {
         struct sample sample;
-        sample_set_counts(&sample, &timeline->buckets[i]);
-        sample_set_percentiles(&sample, &timeline->buckets[i]);
+        struct tally bucket = {0};
+        double rounding = timeline_sum(timeline, i, i + 1, &bucket);
+        worst_rounding = GREATER(worst_rounding, rounding);
+        sample_set_counts(&sample, &bucket);
+        sample_set_percentiles(&sample, &bucket);
         series_extend(series, &sample);
+        tally_deinit(&bucket);
     }
+    if (worst_rounding > 0)
+        json_object_set_new(series, "latency_rounding", json_real(worst_rounding));
     return series;
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "stats/retention.h"
+
 enum breaker_state census_state(const struct breaker_census *census)
 {
     if (census->in_state[BREAKER_OPEN])
@@ -105,7 +107,7 @@ void breaker_history_add(struct breaker_history *history, const struct run_stats
 {
     if (run_stats->transition_count == TRANSITION_LIMIT)
         return;
-    if (run_stats->is_server && history->count == 2 * TRANSITION_HISTORY)
+    if (run_stats->is_server && history->count == 2 * SERVER_TRANSITIONS)
         forget_older_half(history);
     struct breaker_step step = {
         .number = run_stats->transitions_forgotten + run_stats->transition_count,

@@ -34,7 +34,8 @@ bool key_set_add(struct key_set *set, uint64_t key)
     uint64_t hash = key | 1;
     if (holds(&set->newer, hash) || holds(&set->older, hash))
         return true;
-    if (set->newer.count == KEY_SET_MEMORY) {
+    if (set->newer.count == set->memory) {
+        set->has_forgotten |= set->older.count > 0;
         free(set->older.slots);
         set->older = set->newer;
         set->newer = (struct key_generation){0};
@@ -50,4 +51,5 @@ void key_set_deinit(struct key_set *set)
 {
     free(set->newer.slots);
     free(set->older.slots);
+    *set = (struct key_set){.memory = set->memory};
 }

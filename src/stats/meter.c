@@ -8,6 +8,7 @@
 #include "core/message/stream_detector.h"
 #include "core/trace.h"
 #include "stats/metered_call.h"
+#include "stats/retention.h"
 
 /* A request that lost this much to Squall's own lag may have met another fate without it. */
 #define TELLING_LAG_NS (100 * MILLISECOND)
@@ -376,6 +377,16 @@ static void from_listener_accept(struct stage *stage, struct channel *channel)
     begin(meter, channel, context, meter->inside);
 }
 
+static void limit_history(struct meter *meter, bool is_server)
+{
+    meter->forwarded_keys.memory = meter->forwarded_writes.memory =
+        is_server ? SERVER_KEYS : KEY_SET_MEMORY;
+    meter->request_log.limit = is_server ? SERVER_LOGGED_REQUESTS : REQUEST_LOG_LIMIT;
+    meter->timeline.buckets.size_limit = meter->recent.tallies.size_limit =
+        is_server ? SERVER_PACKED_TALLY_SIZE : 0;
+    meter->recent.is_of_server = is_server;
+}
+
 void meter_init(struct meter *meter, struct run_stats *run_stats, const struct meter_config *config)
 {
     uint32_t breakers = config->replicas * GREATER(config->ejectable, 1);
@@ -391,6 +402,7 @@ void meter_init(struct meter *meter, struct run_stats *run_stats, const struct m
         .recent.with_unlagged = !run_stats->driver->is_virtual && !run_stats->is_server,
         .census.in_state[BREAKER_CLOSED] = breakers,
     };
+    limit_history(meter, run_stats->is_server);
     breaker_history_init(&meter->breaker_history, breakers);
     if (config->ejectable)
         meter->endpoint_histories = xcalloc(config->ejectable, sizeof(struct breaker_history));

@@ -96,6 +96,8 @@ struct statistics {
     int64_t oldest_in_flight_ns;
     uint64_t queue_depth;
     bool is_partial; /* They are of a route, and the log of requests lacks part of the stretch. */
+    bool lacks_transitions;        /* A server has forgotten some of those in the stretch. */
+    struct recent_margins margins; /* Of a stretch that is not a window. */
 };
 
 struct meter_query {

@@ -74,7 +74,7 @@ static bool sum_window(struct meter *meter, const struct meter_query *query, int
 }
 
 static bool sum_since(struct meter *meter, const struct meter_query *query, int64_t since_ns,
-                      struct tally *sum)
+                      struct tally *sum, struct recent_margins *margins)
 {
     LIST_EACH (node, &meter->in_flight) {
         const struct metered_call *call = CONTAINER_OF(node, struct metered_call, node);
@@ -88,7 +88,7 @@ static bool sum_since(struct meter *meter, const struct meter_query *query, int6
     if (query->route)
         return request_log_sum_since(&meter->request_log, query->route, since_ns, is_live(meter),
                                      sum);
-    recent_sum(&meter->recent, since_ns, sum);
+    *margins = recent_sum(&meter->recent, since_ns, sum);
     return true;
 }
 
@@ -107,6 +107,17 @@ static void count_in_flight(struct meter *meter, const struct meter_query *query
     }
 }
 
+/* The figures from time 0 are kept whole. Where a span begins is looked up in the run's log. */
+static bool lacks_transitions(const struct run_stats *run_stats,
+                              const struct breaker_history *history,
+                              const struct meter_query *query, int64_t start_ns)
+{
+    if (!start_ns || !history->count || !run_stats->transitions_forgotten)
+        return false;
+    return start_ns <= history->forgotten.reached_ns ||
+           (!query->window && start_ns <= run_stats->transitions[0].transition.at_ns);
+}
+
 struct statistics meter_read(struct meter *meter, const struct meter_query *query)
 {
     const struct window *window = query->window;
@@ -123,11 +134,13 @@ struct statistics meter_read(struct meter *meter, const struct meter_query *quer
         .start_ns = start.ns,
         .end_ns = end.ns,
         .breaker = breaker_figures_of(history, start, end),
+        .lacks_transitions = lacks_transitions(meter->run_stats, history, query, start.ns),
         .queue_depth = meter->observer.queue_depth,
     };
     count_in_flight(meter, query, &statistics);
-    statistics.is_partial = window ? !sum_window(meter, query, end.ns, &statistics.tally)
-                                   : !sum_since(meter, query, since_ns, &statistics.tally);
+    statistics.is_partial =
+        window ? !sum_window(meter, query, end.ns, &statistics.tally)
+               : !sum_since(meter, query, since_ns, &statistics.tally, &statistics.margins);
     return statistics;
 }
 
@@ -143,7 +156,7 @@ struct statistics meter_read_last(struct meter *meter, int64_t span_ns)
 
 void meter_sum_since(struct meter *meter, int64_t since_ns, struct tally *sum)
 {
-    sum_since(meter, &(struct meter_query){0}, since_ns, sum);
+    sum_since(meter, &(struct meter_query){0}, since_ns, sum, &(struct recent_margins){0});
 }
 
 bool statistics_are_idle(const struct statistics *statistics)

@@ -1,21 +1,23 @@
-/* What happened lately, for questions such as "the last 10 s". The newest few thousand entries are
- * kept one by one. Older ones are added up in slices that widen as they age, so memory grows only
- * with the logarithm of time, and the far edge of any stretch is right to within 2% of its length.
- * A zeroed one is empty. */
+/* What happened lately, for questions such as "the last 10 s". The newest thousands of entries are
+ * kept one by one. Older ones are added up in slices that widen as they age, and the far edge of
+ * any stretch is right to within 2% of its length. A server's slices are wider, at least 20 ms and
+ * after a quarter of an hour 10%, so that it never has more than about 750. A zeroed one is empty.
+ */
 #pragma once
 
-#include "stats/tally.h"
+#include "stats/packed_tallies.h"
 
 struct recent_entry;
 struct recent_slice;
 
 struct recent {
     bool with_unlagged;
+    bool is_of_server;
     struct recent_entry *entries;
     size_t entry_count;
     size_t entry_capacity;
     struct recent_slice *slices;
-    size_t slice_count;
+    struct packed_tallies tallies; /* Of the slices. */
     size_t slice_capacity;
     size_t compacted_count;
 };
@@ -29,5 +31,11 @@ void recent_add_completion(struct recent *recent, int64_t now_ns,
 void recent_add_event(struct recent *recent, int64_t now_ns, enum event event);
 void recent_add_bytes(struct recent *recent, int64_t now_ns, enum traffic traffic, size_t count);
 
-void recent_sum(const struct recent *recent, int64_t since_ns, struct tally *sum);
+/* How far a sum may be from what was asked for. */
+struct recent_margins {
+    int64_t early_ns;        /* It reaches back this much further. */
+    double latency_rounding; /* As `packed_tallies_sum` returns. */
+};
+
+struct recent_margins recent_sum(const struct recent *recent, int64_t since_ns, struct tally *sum);
 void recent_deinit(struct recent *recent);

@@ -15,7 +15,7 @@ struct logged_request {
 static struct logged_request *entry_at(const struct request_log *log, uint64_t number)
 {
     INVARIANT(request_log_has(log, number) && number <= log->added);
-    return &log->entries[(number - 1) % REQUEST_LOG_LIMIT];
+    return &log->entries[(number - 1) % log->limit];
 }
 
 static void drop_oldest(struct request_log *log)
@@ -53,11 +53,11 @@ static struct blob *line_of(struct request_log *log, const struct head *request)
 uint64_t request_log_add(struct request_log *log, const struct head *request, uint64_t serial,
                          bool is_background)
 {
-    while (log->added - log->dropped == REQUEST_LOG_LIMIT ||
-           log->text_bytes > REQUEST_LOG_TEXT_LIMIT)
+    while (log->added - log->dropped == log->limit ||
+           log->text_bytes > log->limit * REQUEST_LOG_TEXT_EACH)
         drop_oldest(log);
     struct blob *line = line_of(log, request);
-    if (log->added < REQUEST_LOG_LIMIT)
+    if (log->added < log->limit)
         RESERVE(log->entries, log->added, log->capacity);
     *entry_at(log, ++log->added) = (struct logged_request){
         .line = line, .serial = serial, .at_ns = -1, .is_background = is_background};

@@ -1,17 +1,19 @@
 /* A dependency's latest requests, one by one. A scenario names a route only after the traffic has
- * passed, so the figures of a route are added up from here. A zeroed log is empty. */
+ * passed, so the figures of a route are added up from here. A log is empty with all but its
+ * limit zeroed. */
 #pragma once
 
 #include "core/message/request_match.h"
 #include "stats/run_stats.h"
 
-/* It keeps this many, or fewer if their methods and targets would take more than the second. */
-#define REQUEST_LOG_LIMIT 100000
-#define REQUEST_LOG_TEXT_LIMIT (16 * MIB)
+#define REQUEST_LOG_LIMIT 100000 /* In a scenario. */
+/* It keeps fewer if their methods and targets take more bytes than this on average. */
+#define REQUEST_LOG_TEXT_EACH 168
 
 struct logged_request;
 
 struct request_log {
+    size_t limit;
     struct logged_request *entries; /* A ring. */
     size_t capacity;
     uint64_t added; /* Also the number of the latest. */

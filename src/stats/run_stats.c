@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "stats/retention.h"
+
 static const struct moment END_OF_TIME = {NEVER, UINT64_MAX, SIZE_MAX};
 
 void run_stats_init(struct run_stats *run_stats, struct driver *driver)
@@ -146,11 +148,11 @@ struct window *run_stats_open_so_far(struct run_stats *run_stats, size_t meter, 
 
 void run_stats_log(struct run_stats *run_stats, const struct logged_transition *entry)
 {
-    if (run_stats->is_server && run_stats->transition_count == 2 * TRANSITION_HISTORY) {
-        memcpy(run_stats->transitions, run_stats->transitions + TRANSITION_HISTORY,
-               TRANSITION_HISTORY * sizeof(*entry));
-        run_stats->transition_count = TRANSITION_HISTORY;
-        run_stats->transitions_forgotten += TRANSITION_HISTORY;
+    if (run_stats->is_server && run_stats->transition_count == 2 * SERVER_TRANSITIONS) {
+        memcpy(run_stats->transitions, run_stats->transitions + SERVER_TRANSITIONS,
+               SERVER_TRANSITIONS * sizeof(*entry));
+        run_stats->transition_count = SERVER_TRANSITIONS;
+        run_stats->transitions_forgotten += SERVER_TRANSITIONS;
     }
     if (run_stats->transition_count == TRANSITION_LIMIT) {
         driver_fail(run_stats->driver, "the log is full at %d breaker transitions",

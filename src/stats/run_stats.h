@@ -8,8 +8,6 @@
 
 /* A scenario may log this many transitions. */
 #define TRANSITION_LIMIT 200000
-/* A server keeps at least its latest so many, and at most twice as many. */
-#define TRANSITION_HISTORY ((size_t)5000)
 
 /* A point in a scenario. In virtual time much can happen at one instant, so a time alone could not
  * say what came before it. */

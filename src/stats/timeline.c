@@ -1,7 +1,5 @@
 #include "stats/timeline.h"
 
-#include <stdlib.h>
-
 #define FIRST_WIDTH_NS (100 * MILLISECOND)
 
 int64_t timeline_width(const struct timeline *timeline)
@@ -11,36 +9,44 @@ int64_t timeline_width(const struct timeline *timeline)
 
 static void halve(struct timeline *timeline)
 {
-    for (size_t i = 1; i < timeline->count; i++) {
-        if (i % 2 == 0) {
-            timeline->buckets[i / 2] = timeline->buckets[i];
-        } else {
-            tally_merge(&timeline->buckets[i / 2], &timeline->buckets[i]);
-            tally_pack(&timeline->buckets[i / 2]);
-            tally_deinit(&timeline->buckets[i]);
-        }
-    }
-    timeline->count = (timeline->count + 1) / 2;
+    bool joins_previous[TIMELINE_BUCKET_LIMIT];
+    for (size_t i = 0; i < TIMELINE_BUCKET_LIMIT; i++)
+        joins_previous[i] = i % 2;
+    packed_tallies_join(&timeline->buckets, joins_previous);
+    timeline->count = timeline->buckets.count;
     timeline->doublings++;
+}
+
+static void open_bucket(struct timeline *timeline, int64_t at_ns)
+{
+    if (timeline->count)
+        packed_tallies_add(&timeline->buckets, timeline->open_index, &timeline->open);
+    tally_deinit(&timeline->open);
+    while (at_ns >= timeline_width(timeline) * TIMELINE_BUCKET_LIMIT)
+        halve(timeline);
+    int64_t width_ns = timeline_width(timeline);
+    timeline->open_index = (size_t)(at_ns / width_ns);
+    timeline->open_from_ns = at_ns - at_ns % width_ns;
+    timeline->open_until_ns = timeline->open_from_ns + width_ns;
+    timeline->count = GREATER(timeline->count, timeline->open_index + 1);
 }
 
 struct tally *timeline_at(struct timeline *timeline, int64_t at_ns)
 {
-    while (at_ns >= timeline_width(timeline) * TIMELINE_BUCKET_LIMIT)
-        halve(timeline);
-    size_t index = (size_t)(at_ns / timeline_width(timeline));
-    while (timeline->count <= index) {
-        if (timeline->count)
-            tally_pack(&timeline->buckets[timeline->count - 1]);
-        RESERVE(timeline->buckets, timeline->count, timeline->capacity);
-        timeline->buckets[timeline->count++] = (struct tally){0};
-    }
-    return &timeline->buckets[index];
+    if (at_ns < timeline->open_from_ns || at_ns >= timeline->open_until_ns)
+        open_bucket(timeline, at_ns);
+    return &timeline->open;
+}
+
+double timeline_sum(const struct timeline *timeline, size_t first, size_t end, struct tally *sum)
+{
+    if (first <= timeline->open_index && timeline->open_index < end)
+        tally_merge(sum, &timeline->open);
+    return packed_tallies_sum(&timeline->buckets, first, end, sum);
 }
 
 void timeline_deinit(struct timeline *timeline)
 {
-    for (size_t i = 0; i < timeline->count; i++)
-        tally_deinit(&timeline->buckets[i]);
-    free(timeline->buckets);
+    tally_deinit(&timeline->open);
+    packed_tallies_deinit(&timeline->buckets);
 }

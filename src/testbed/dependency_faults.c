@@ -3,13 +3,11 @@
 #include <stdlib.h>
 
 #include "config/fault_config.h"
+#include "stats/retention.h"
 #include "testbed/dependency_tls.h"
 #include "testbed/event_json.h"
 #include "upstream/conn_pool.h"
 #include "upstream/endpoint_switch.h"
-
-/* The ended faults that a server keeps of each dependency. */
-#define ENDED_FAULT_HISTORY 1000
 
 static void limit_lifetime(struct rule_config *config)
 {
@@ -27,7 +25,7 @@ static void make_room(struct dependency *dependency, struct error *error)
     struct fault_set *faults = &dependency->faults;
     bool is_server = dependency->meter.run_stats->is_server;
     if (is_server)
-        fault_set_forget(faults, ENDED_FAULT_HISTORY);
+        fault_set_forget(faults, SERVER_ENDED_FAULTS);
     if (is_server && faults->rule_count == RULE_LIMIT)
         fault_set_forget(faults, 0);
     if (faults->rule_count == RULE_LIMIT)

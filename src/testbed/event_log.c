@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "stats/retention.h"
 #include "json/json_value.h"
 
 void event_log_init(struct event_log *event_log, struct event_log_listener listener)
@@ -52,8 +53,10 @@ void event_log_tell(struct event_log *event_log, int64_t at_ns, const char *even
 void event_log_mark(struct event_log *event_log, int64_t at_ns, const char *event, const char *text)
 {
     json_t *entry = entry_new(at_ns, event, slice_first(slice_of(text), MARK_TEXT_LIMIT));
-    if (json_array_size(event_log->marks) == MARK_LIMIT && event_log->forgets_marks)
+    if (json_array_size(event_log->marks) == SERVER_MARKS && event_log->forgets_marks) {
         json_array_remove(event_log->marks, 0);
+        event_log->marks_forgotten++;
+    }
     json_array_append_new(event_log->marks, entry);
     if (event_log_is_heard(event_log))
         add(event_log, json_incref(entry));
@@ -61,7 +64,7 @@ void event_log_mark(struct event_log *event_log, int64_t at_ns, const char *even
 
 bool event_log_need_room(const struct event_log *event_log, struct error *error)
 {
-    return json_array_size(event_log->marks) < MARK_LIMIT || event_log->forgets_marks ||
+    return json_array_size(event_log->marks) < MARK_LIMIT ||
            error_set(error, ERROR_INPUT, "there may be at most %d notes and pauses", MARK_LIMIT);
 }
 

@@ -26,7 +26,8 @@ struct event_log {
     uint64_t count;
     struct signal grew;
     json_t *marks;      /* The entries that the result keeps. */
-    bool forgets_marks; /* At the limit, the oldest makes way for a new one. */
+    bool forgets_marks; /* A server's oldest makes way for a new one. */
+    uint64_t marks_forgotten;
 };
 
 void event_log_init(struct event_log *event_log, struct event_log_listener listener);

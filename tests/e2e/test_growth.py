@@ -5,6 +5,7 @@ The bounds are on CPU time and peak memory, with wide margins, so a busy machine
 import http.client
 import json
 import os
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from support.control import ControlTest, memory_mib
 from support.scenario import HOLDS, ScenarioTest
-from support.squall import SQUALL_RELEASE
+from support.squall import SQUALL_RELEASE, wait_until
 
 LIMIT_MIB = 256
 MANY = 'local deps = {} for i = 1, 200 do deps[i] = dependency("d" .. i, {}) end'
@@ -195,3 +196,25 @@ class ServerTest(ControlTest):
                           for number in (1, latest)], [0, 1])
         self.api("DELETE", f"{faults}/{latest + 1}", status=404)
         self.assertIn("api was given 10002 faults", self.server.stop()["notes"][0])
+
+    def test_the_memory_of_a_burst_goes_back_while_traffic_goes_on(self):
+        server = self.serve(self.write("proxy.lua", 'dependency("api", {})'),
+                            program=SQUALL_RELEASE)
+        idle_mib = memory_mib(server, "VmRSS")
+        burst = [self.enterContext(socket.create_connection((server.host, server.port)))
+                 for _ in range(700)]
+        for each in burst:
+            each.sendall(b"GET / HTTP/1.1\r\nUnfinished: " + b"x" * 30000)
+        wait_until(lambda: memory_mib(server, "VmRSS") > idle_mib + 20, "the burst")
+        steady = self.enterContext(closing(http.client.HTTPConnection(server.host, server.port)))
+
+        def resident_after_request():
+            steady.request("GET", "/")
+            steady.getresponse().read()
+            return memory_mib(server, "VmRSS")
+
+        resident_after_request()
+        # The two that stay keep the allocator from simply cutting off the end of its heap.
+        for each in burst[1:-1]:
+            each.close()
+        wait_until(lambda: resident_after_request() < idle_mib + 8, "the memory to go back")

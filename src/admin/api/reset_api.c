@@ -1,6 +1,5 @@
 #include "admin/api/reset_api.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "testbed/dependency_faults.h"
@@ -109,10 +108,8 @@ static const struct dependency *finish_writes(struct reset *reset)
 static void add_never_fired(json_t *list, const struct dependency *dependency, uint64_t checked)
 {
     const struct fault_set *faults = &dependency->faults;
-    uint64_t forgotten = faults->injected - checked;
     for (size_t i = 0; i < faults->rule_count; i++) {
         const struct rule *rule = faults->rules[i];
-        forgotten -= rule->number > checked;
         if (!never_fired(rule, checked))
             continue;
         bool is_shared = strcmp(dependency->name, ALL_DESTINATIONS) == 0;
@@ -123,11 +120,11 @@ static void add_never_fired(json_t *list, const struct dependency *dependency, u
         json_array_append_new(list, result_text(slice_of(text)));
         free(text);
     }
-    if (!forgotten)
+    if (faults->latest_forgotten_unfired <= checked)
         return;
-    char *text = xformat("%" PRIu64 " faults on %s were forgotten before they could be checked; "
-                         "reset more often",
-                         forgotten, dependency->name);
+    char *text = xformat("a fault on %s never fired, and is no longer listed; reset more often to "
+                         "see which",
+                         dependency->name);
     json_array_append_new(list, result_text(slice_of(text)));
     free(text);
 }
@@ -147,12 +144,6 @@ static json_t *check_faults(struct admin *admin)
     return list;
 }
 
-static void forget(struct key_set *set)
-{
-    key_set_deinit(set);
-    *set = (struct key_set){0};
-}
-
 static void start_afresh(struct admin *admin)
 {
     struct testbed *testbed = admin->testbed;
@@ -163,8 +154,8 @@ static void start_afresh(struct admin *admin)
         for (uint32_t j = 0; j < dependency_engine_count(dependency); j++)
             engine_forget_keys(dependency->replicas[j].engine);
         call_table_clear(&dependency->attempt_tracker.table);
-        forget(&dependency->meter.forwarded_keys);
-        forget(&dependency->meter.forwarded_writes);
+        key_set_deinit(&dependency->meter.forwarded_keys);
+        key_set_deinit(&dependency->meter.forwarded_writes);
     }
     if (!run_stats->is_observing && run_stats->requests)
         run_stats->unobserved_ns = testbed->driver->runtime.now_ns;

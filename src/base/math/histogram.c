@@ -3,11 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/math/varint.h"
 #include "base/memory.h"
 
 #define PRECISION_BITS 7
 #define FIRST_BITS 2
-#define LONGEST_NUMBER 10 /* Bytes, when packed. */
 
 static uint32_t index_of(int64_t sample)
 {
@@ -40,40 +40,20 @@ static struct histogram_bucket *slot_for(const struct histogram *histogram, uint
     return &histogram->buckets[slot];
 }
 
-/* Seven bits to a byte, the lowest first. The eighth says that more follow. */
-static uint8_t *put_number(uint8_t *at, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        *at++ = (uint8_t)(number | 0x80);
-    *at = (uint8_t)number;
-    return at + 1;
-}
-
-static uint64_t take_number(const uint8_t **at)
-{
-    uint64_t number = 0;
-    for (unsigned shift = 0;; shift += 7) {
-        uint8_t byte = *(*at)++;
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-}
-
 static struct histogram_bucket take_bucket(const uint8_t **at)
 {
-    uint64_t count = take_number(at);
-    return (struct histogram_bucket){count, (int64_t)take_number(at)};
+    uint64_t count = varint_take(at);
+    return (struct histogram_bucket){count, (int64_t)varint_take(at)};
 }
 
 void histogram_pack(struct histogram *histogram)
 {
     if (!histogram->bits)
         return;
-    uint8_t *packed = xmalloc((size_t)histogram->used * 2 * LONGEST_NUMBER), *end = packed;
+    uint8_t *packed = xmalloc((size_t)histogram->used * 2 * VARINT_LONGEST), *end = packed;
     for (size_t i = 0; i < slots_of(histogram); i++)
         if (histogram->buckets[i].count)
-            end = put_number(put_number(end, histogram->buckets[i].count),
+            end = varint_put(varint_put(end, histogram->buckets[i].count),
                              (uint64_t)histogram->buckets[i].largest);
     free(histogram->buckets);
     histogram->packed = xrealloc(packed, GREATER((size_t)(end - packed), 1));

@@ -38,6 +38,8 @@ struct live {
     struct blob *input;
     struct buffer output;
     int64_t read_at_ns; /* The latest read; NEVER once the memory of that traffic has gone back. */
+    unsigned most_handles; /* That were active at once, since memory last went back. */
+    int64_t crowded_at_ns; /* When over a quarter of that many last were. */
 
     struct head *raw_request, *raw_response; /* Those of every raw connection. */
 };

@@ -13,14 +13,15 @@
 static json_t *healthy_latency(const struct timeline *timeline)
 {
     struct histogram healthy = {0};
-    bool is_after_fault = false;
-    for (size_t i = 0; i < timeline->count; i++) {
-        const struct tally *bucket = &timeline->buckets[i];
-        if (bucket->events[EVENT_INJECTED] && healthy.samples && !is_after_fault)
-            break;
-        is_after_fault |= bucket->events[EVENT_INJECTED] > 0;
-        if (!bucket->events[EVENT_INJECTED] && !bucket->events[EVENT_RETRY])
-            histogram_merge(&healthy, &bucket->latency[OUTCOME_OK]);
+    bool is_after_fault = false, is_done = false;
+    for (size_t i = 0; i < timeline->count && !is_done; i++) {
+        struct tally bucket = {0};
+        timeline_sum(timeline, i, i + 1, &bucket);
+        is_done = bucket.events[EVENT_INJECTED] && healthy.samples && !is_after_fault;
+        is_after_fault |= bucket.events[EVENT_INJECTED] && !is_done;
+        if (!bucket.events[EVENT_INJECTED] && !bucket.events[EVENT_RETRY])
+            histogram_merge(&healthy, &bucket.latency[OUTCOME_OK]);
+        tally_deinit(&bucket);
     }
     json_t *latency = NULL;
     if (healthy.samples) {
@@ -169,6 +170,15 @@ void export_load(const struct testbed *testbed, const struct dependency *depende
     buffer_append(out, SLICE(" }"));
 }
 
+static uint64_t count_started(const struct timeline *timeline, size_t first, size_t end)
+{
+    struct tally sum = {0};
+    timeline_sum(timeline, first, end, &sum);
+    uint64_t started = sum.started;
+    tally_deinit(&sum);
+    return started;
+}
+
 double export_rate(const struct dependency *dependency, int64_t from_ns, int64_t to_ns)
 {
     const struct meter *meter = &dependency->meter;
@@ -177,11 +187,8 @@ double export_rate(const struct dependency *dependency, int64_t from_ns, int64_t
     size_t first = (size_t)((from_ns + width_ns - 1) / width_ns), end = (size_t)(to_ns / width_ns);
     if (first >= end)
         end = (first = (size_t)(from_ns / width_ns)) + 1;
-    uint64_t started = 0, all = 0;
-    for (size_t i = 0; i < meter->timeline.count; i++) {
-        all += meter->timeline.buckets[i].started;
-        started += i >= first && i < end ? meter->timeline.buckets[i].started : 0;
-    }
+    uint64_t started = count_started(&meter->timeline, first, end);
+    uint64_t all = count_started(&meter->timeline, 0, meter->timeline.count);
     if (!started || all == meter->from_above)
         return 0;
     double own_share = (double)(all - meter->from_above) / (double)all;
@@ -196,7 +203,7 @@ int64_t export_traffic_start(const struct dependency *dependency, int64_t from_n
     const struct timeline *timeline = &dependency->meter.timeline;
     int64_t width_ns = timeline_width(timeline);
     for (size_t i = (size_t)(from_ns / width_ns); i < timeline->count; i++)
-        if (timeline->buckets[i].started)
+        if (count_started(timeline, i, i + 1))
             return GREATER((int64_t)i * width_ns, from_ns);
     return NEVER;
 }
@@ -206,7 +213,5 @@ void export_sum(const struct dependency *dependency, int64_t from_ns, int64_t to
 {
     const struct timeline *timeline = &dependency->meter.timeline;
     int64_t width_ns = timeline_width(timeline);
-    for (size_t i = (size_t)(from_ns / width_ns);
-         i < timeline->count && (int64_t)i * width_ns <= to_ns; i++)
-        tally_merge(sum, &timeline->buckets[i]);
+    timeline_sum(timeline, (size_t)(from_ns / width_ns), (size_t)(to_ns / width_ns) + 1, sum);
 }

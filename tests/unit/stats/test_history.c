@@ -1,12 +1,16 @@
-/* A server forgets its oldest faults and transitions, and its totals do not. */
+/* A server's history has a fixed size. Its totals forget nothing, and other figures say what they
+ * lack. */
+#include "base/math/random.h"
 #include "config/fault_config.h"
+#include "result/blind_spots.h"
+#include "stats/retention.h"
 #include "support/bench.h"
 #include "support/test.h"
 #include "testbed/dependency_faults.h"
 
 static struct dependency *serve(const char *options)
 {
-    bench_testbed()->run_stats.is_server = true;
+    bench_testbed()->run_stats.is_server = bench_testbed()->event_log.forgets_marks = true;
     return declare("api", options);
 }
 
@@ -32,12 +36,12 @@ TEST(a_server_takes_faults_for_ever_and_counts_all_their_hits)
         request(api, "");
         rule_stop_by_hand(rule);
     }
-    assert_in_range(api->faults.rule_count, 1000, 1002);
+    assert_in_range(api->faults.rule_count, 200, 202);
     assert_ptr_equal(fault_set_find(&api->faults, 1), standing);
     assert_null(fault_set_find(&api->faults, 2));
     assert_int_equal(fault_set_hits(&api->faults, kind), RULE_LIMIT + 1);
     assert_json(measurements_json(),
-                "notes: ['api was given 10002 faults, of which the latest 1002 are listed']");
+                "notes: ['api was given 10002 faults, of which the latest 202 are listed']");
 }
 
 TEST(an_ended_fault_is_kept_while_a_call_is_in_it)
@@ -78,14 +82,42 @@ TEST(a_servers_breaker_figures_count_the_transitions_that_it_forgot)
                                                    .at_ns = now_ns()});
     }
     assert_false(error_is_set(&bench_testbed()->driver->fatal_error));
-    assert_in_range(bench_testbed()->run_stats.transition_count, 1, 2 * TRANSITION_HISTORY);
-    assert_in_range(api->meter.breaker_history.count, 1, 2 * TRANSITION_HISTORY);
+    assert_in_range(bench_testbed()->run_stats.transition_count, 1, 2 * SERVER_TRANSITIONS);
+    assert_in_range(api->meter.breaker_history.count, 1, 2 * SERVER_TRANSITIONS);
     const char *whole =
         "opens: 100001, open_time: 100001000, time_to_open: 1000, time_to_close: 2000";
     assert_stats(api, whole);
     assert_json(statistics_json(api, meter_read_last(&api->meter, 100 * HOUR)), whole);
     assert_json(statistics_json(api, meter_read_last(&api->meter, 3500 * MILLISECOND)),
                 "opens: 2, open_time: 2000, transitions: [open, closed, open, closed]");
+    assert_json(statistics_json(api, meter_read_last(&api->meter, 10 * HOUR)),
+                "opens: null, open_time: null, unknown: {opens: '*forgotten'}");
+}
+
+TEST(a_forgotten_fault_that_barred_callers_still_counts_for_its_time)
+{
+    struct dependency *api = serve("resilience: {}");
+    struct rule *refusal = inject_by_hand(api, "refuse");
+    request(api, "");
+    pass_time(MINUTE);
+    rule_stop_by_hand(refusal);
+    fault_set_forget(&api->faults, 0);
+    assert_null(fault_set_find(&api->faults, 1));
+    assert_true(dependency_was_barred(api, 0, NEVER));
+    assert_false(dependency_was_barred(api, now_ns(), NEVER));
+}
+
+TEST(duplicates_are_unknown_once_a_key_has_been_forgotten)
+{
+    struct dependency *api = serve("");
+    upload(api, "first", 1);
+    for (uint64_t key = 1; key < 2 * (uint64_t)SERVER_KEYS; key++)
+        key_set_add(&api->meter.forwarded_keys, random_derive(1, key));
+    upload(api, "first", 1);
+    assert_stats(api, "duplicates: 1");
+    upload(api, "one too many", 1);
+    upload(api, "first", 1);
+    assert_stats(api, "duplicates: null, unknown: {duplicates: '*late repeat'}");
 }
 
 int main(void)
@@ -95,6 +127,8 @@ int main(void)
         bench_test(an_ended_fault_is_kept_while_a_call_is_in_it),
         bench_test(only_faults_that_have_not_ended_fill_a_server),
         bench_test(a_servers_breaker_figures_count_the_transitions_that_it_forgot),
+        bench_test(a_forgotten_fault_that_barred_callers_still_counts_for_its_time),
+        bench_test(duplicates_are_unknown_once_a_key_has_been_forgotten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -238,16 +238,16 @@ TEST(the_timeline_stays_bounded_and_loses_no_request)
     start_load(api, "rate: 0.01");
     pass_time(DAY);
     const struct timeline *timeline = &api->meter.timeline;
-    uint64_t requests = 0;
-    for (size_t i = 0; i < timeline->count; i++)
-        requests += tally_requests(&timeline->buckets[i]);
+    struct tally sum = {0};
+    timeline_sum(timeline, 0, timeline->count, &sum);
     assert_in_range(timeline->count, TIMELINE_BUCKET_LIMIT / 2, TIMELINE_BUCKET_LIMIT);
-    assert_int_equal(requests, 864);
+    assert_int_equal(tally_requests(&sum), 864);
+    tally_deinit(&sum);
 }
 
 TEST(the_key_set_knows_every_key_that_it_was_given)
 {
-    struct key_set keys = {0};
+    struct key_set keys = {.memory = KEY_SET_MEMORY};
     for (int is_repeat = 0; is_repeat < 2; is_repeat++)
         for (int i = 0; i < 5000; i++)
             assert_int_equal(key_set_add(&keys, random_derive(1, (uint64_t)i)), is_repeat);

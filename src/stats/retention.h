@@ -1,0 +1,14 @@
+/* How much history a server keeps, so that its memory stops growing. A scenario or a drill has an
+ * end and a verdict, and keeps more. docs/reference/limits.md states these figures. */
+#pragma once
+
+/* For each dependency. */
+#define SERVER_ENDED_FAULTS 200
+#define SERVER_LOGGED_REQUESTS 20000
+#define SERVER_KEYS 32768            /* At least so many, and at most twice as many. */
+#define SERVER_RECENT_ENTRIES 2048   /* At least half as many. */
+#define SERVER_PACKED_TALLY_SIZE 768 /* In bytes, for each stretch of time. */
+
+/* For all of them together. */
+#define SERVER_TRANSITIONS ((size_t)1000) /* At least so many, and at most twice as many. */
+#define SERVER_MARKS 1000
