@@ -13,7 +13,8 @@ class CrashTest(unittest.TestCase):
     def test_no_promise_is_broken_by_kill_9(self):
         counts = prove(rounds=6)
         self.assertEqual([name for name in BREACHES if counts[name]], [], counts)
-        self.assertGreater(counts["queued"], 0)
+        self.assertGreater(counts["queued in HTTP/2"], 0)
+        self.assertGreater(counts["queued"], counts["queued in HTTP/2"])
         self.assertGreater(counts["acknowledged"], counts["queued"])
 
     def test_the_proof_fails_for_a_store_in_memory(self):

@@ -1,20 +1,25 @@
 """Kills Squall at random moments under load, and then checks every promise that it had made.
 
 Its upstream goes down in one round and comes back in the next, so the kills fall among direct
-writes, writes being queued, and deliveries.
+writes, writes being queued, and deliveries. Every third write is made in HTTP/2.
 """
 import argparse
 import http.client
 import itertools
 import random
+import socket
 import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from h2.events import ResponseReceived
+
+from support.http2 import Peer
 from support.ledger import Ledger
 from support.squall import SQUALL, Server, wait_until
 from support.store import Answer, await_settled, call, script_for
@@ -23,10 +28,26 @@ WRITERS = 8
 BREACHES = ("lost", "forgotten", "altered", "under two keys", "out of order")
 
 
+def post_in_http2(server, target, body, headers):
+    with closing(socket.create_connection((server.host, server.port))) as connection:
+        peer = Peer(connection, is_client=True)
+        stream = peer.request(target, "POST", [(name.lower(), value)
+                                               for name, value in headers.items()], end=False)
+        peer.send_data(stream, body.encode(), end_stream=True)
+        fields = http.client.HTTPMessage()
+        try:
+            for name, value in peer.take(ResponseReceived, stream).headers:
+                fields[name.lstrip(":")] = value
+            return Answer(int(fields["status"]), fields, peer.body(stream).decode())
+        except AssertionError as error:
+            raise ConnectionError from error
+
+
 @dataclass
 class Write:
     target: str
     key: str | None
+    is_http2: bool
     sent_at: float = field(default_factory=time.monotonic)
     answered_at: float | None = None
     answer: Answer | None = None
@@ -41,6 +62,8 @@ class Write:
 
     def send(self, server):
         headers = {"Idempotency-Key": self.key} if self.key else {}
+        if self.is_http2:
+            return post_in_http2(server, self.target, self.body, headers)
         return call(server, "POST", self.target, self.body, headers)
 
 
@@ -58,7 +81,7 @@ class CrashProof:
         """One in four has no key."""
         while True:
             number = next(self.numbers)
-            write = Write(f"/{number}", f"key-{number}" if number % 4 else None)
+            write = Write(f"/{number}", f"key-{number}" if number % 4 else None, number % 3 == 0)
             self.writes.append(write)
             yield write
 
@@ -143,7 +166,8 @@ class CrashProof:
         acknowledged = [write for write in self.writes if write.status in (201, 202)]
         queued = [write for write in acknowledged if write.status == 202]
         self.counts.update({"writes": len(self.writes), "acknowledged": len(acknowledged),
-                            "queued": len(queued)})
+                            "queued": len(queued),
+                            "queued in HTTP/2": sum(write.is_http2 for write in queued)})
         self.ledger.start()
         for write in queued:
             await_settled(server, write.answer.headers["Location"])
