@@ -13,6 +13,7 @@ from soak.accounts import Account, Ending, Weather  # noqa: E402
 from soak.caller import Caller, Route  # noqa: E402
 from soak.files import Files  # noqa: E402
 from soak.findings import Findings  # noqa: E402
+from soak.footprint import check_level  # noqa: E402
 from soak.messages import download, upload  # noqa: E402
 from soak.metrics import Scrape  # noqa: E402
 from soak.run import Soak, soak  # noqa: E402
@@ -22,7 +23,7 @@ from soak.stage import staged  # noqa: E402
 class ShortSoak(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.findings = soak(SQUALL_RELEASE, seconds=8, connections=2000, seed=1)
+        cls.findings = soak(SQUALL_RELEASE, seconds=6, connections=2000, seed=1, rest=0.02)
         print(cls.findings.report())
 
     def test_every_byte_is_right_and_every_descriptor_comes_back(self):
@@ -38,7 +39,7 @@ class ShortSoak(unittest.TestCase):
 class ChecksCanFail(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.stage = cls.enterClassContext(staged(SQUALL_RELEASE, Files(Random(1)), 1))
+        cls.stage = cls.enterClassContext(staged(SQUALL_RELEASE, Files(Random(1)), 1, False))
         cls.name = cls.stage.files.large[0]
         cls.content = cls.stage.files.contents[cls.name]
 
@@ -100,6 +101,15 @@ class ChecksCanFail(unittest.TestCase):
         account.requests.update([Ending.OK, Ending.CUT])
         self.assertFalse(list(account.disagreements(Counter(ok=1, failed=1))))
         self.assertTrue(list(account.disagreements(Counter(ok=1))))
+
+    def test_memory_that_creeps_up_in_the_second_half(self):
+        filling = [4, 6, 8, 9, 10, 10, 10, 10, 10, 10, 10, 10]
+        for per_reading, violations in ((0, {}), (0.06, {"memory": 1})):
+            findings = Findings()
+            noise = [0, 0.1, 2, -0.1, 0, 0] * 2
+            check_level(findings, filling + [10 + number * per_reading + each
+                                             for number, each in enumerate(noise)])
+            self.assertEqual(findings.violations, violations)
 
     def test_a_counter_that_falls(self):
         text = "# TYPE level gauge\nlevel{{}} {0}\n# TYPE count counter\ncount{{}} {0}\n"

@@ -9,7 +9,7 @@ from support.squall import SQUALL
 
 def main() -> bool:
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
-    parser.add_argument("seconds", type=int, nargs="?", default=600, help="of load under faults")
+    parser.add_argument("seconds", type=int, nargs="?", default=1800, help="of load under faults")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32),
                         help="fixes the files and the draws, but not their timing")
     parser.add_argument("--connections", type=int, default=10000, help="to hold open at once")

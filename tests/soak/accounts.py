@@ -27,6 +27,7 @@ class Ending(Enum):
     UNSENT = "left within its head"
     LEFT_EARLY = "left before the answer"
     LEFT_MIDWAY = "left during the answer"
+    LOST = "under way as its session broke"
     VIOLATED = "in a violation"
     # Squall counts connections in place of requests on tcp://.
     USED = "connection that got bytes"
@@ -42,7 +43,7 @@ UNKNOWN = {"ok", "failed", "rejected", UNCOUNTED}
 STRICT = {
     Ending.OK: {"ok"}, Ending.FAILED: {"failed"}, Ending.REJECTED: {"rejected"},
     Ending.CUT: {"failed"}, Ending.UNANSWERED: {"failed"}, Ending.STRANDED: {UNCOUNTED},
-    Ending.REFUSED: {UNCOUNTED}, Ending.VIOLATED: UNKNOWN,
+    Ending.REFUSED: {UNCOUNTED}, Ending.LOST: UNKNOWN, Ending.VIOLATED: UNKNOWN,
     Ending.USED: COUNTED, Ending.UNUSED: COUNTED,
 }
 # A client that leaves, or that `refuse` resets, cannot know how far Squall had got with it.

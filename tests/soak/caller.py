@@ -31,6 +31,12 @@ class Route:
     def note(self, event: str, count: int = 1) -> None:
         self.findings.seen[self.name, event] += count
 
+    def book(self, ending: Ending, what: str, count: int = 1) -> None:
+        self.account.requests[ending] += count
+        self.note(f"ended: {ending.value}", count)
+        if self.account.weather is Weather.CALM and ending is not Ending.OK:
+            self.findings.violate("failure in a calm", f"{self.name}: {what}: {ending.value}")
+
 
 class Caller:
     """It connects when it must, and keeps its connection alive."""
@@ -67,12 +73,7 @@ class Caller:
             self.connection = None
 
     def end_next(self, ending: Ending) -> None:
-        request = self.waiting.popleft()
-        self.route.account.requests[ending] += 1
-        self.route.note(f"ended: {ending.value}")
-        if self.route.account.weather is Weather.CALM and ending is not Ending.OK:
-            self.route.findings.violate("failure in a calm",
-                                        f"{self.route.name}: {request.target}: {ending.value}")
+        self.route.book(ending, self.waiting.popleft().target)
 
     def end_all(self, ending: Ending, reset: bool = False) -> None:
         self.hang_up(reset)

@@ -122,11 +122,12 @@ CLIENTS: dict[Weather, Sequence[Client]] = {
 }
 
 
-async def keep_calling(client: Client, route: Route, random: Random, over: asyncio.Event) -> None:
+async def keep_calling(client: Client, route: Route, rest: float, random: Random,
+                       over: asyncio.Event) -> None:
     caller = Caller(route)
     while not over.is_set():
         await client(caller, random)
         if random.random() < 0.02:
             caller.hang_up()
-        await asyncio.sleep(random.uniform(0, 0.01))
+        await asyncio.sleep(random.uniform(0, 2 * rest))
     caller.hang_up()

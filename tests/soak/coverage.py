@@ -3,7 +3,7 @@ from soak.accounts import Ending
 from soak.clients import ABORTS
 from soak.findings import Findings
 from soak.metrics import Scrape
-from soak.stage import DEPENDENCIES
+from soak.stage import DEPENDENCIES, PROTOCOLS
 from soak.trouble import FAULTS, STOPS
 
 EVERYWHERE = (
@@ -19,7 +19,9 @@ REQUIRED = [
     *((name, event) for name in DEPENDENCIES for event in EVERYWHERE),
     *((name, event) for name in ("plain", "tcp") for event in WITHOUT_ENGINE),
     *(("engine", event) for event in WITH_ENGINE),
-    *((name, f"fault: {fault}") for name in DEPENDENCIES for fault in FAULTS[name]),
+    *((name, f"ended: {ending.value}") for name in PROTOCOLS
+      for ending in (Ending.OK, Ending.FAILED, Ending.LOST)),
+    *((name, f"fault: {fault}") for name in FAULTS for fault in FAULTS[name]),
     *(("nginx", f"restarts by {how.name}") for how in STOPS),
 ]
 

@@ -26,7 +26,7 @@ class Findings:
         rows = [("", *names)]
         for event in sorted({event for _, event in self.seen}):
             rows.append((event, *(f"{self.seen[name, event]:,}" for name in names)))
-        return [f"{title:<40}" + "".join(f"{cell:>16}" for cell in cells) for title, *cells in rows]
+        return [f"{title:<40}" + "".join(f"{cell:>15}" for cell in cells) for title, *cells in rows]
 
     def report(self) -> str:
         totals = ", ".join(f"{kind} ({count})" for kind, count in self.violations.items())

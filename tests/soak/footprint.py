@@ -2,43 +2,55 @@
 import asyncio
 import signal
 import time
-from typing import Callable, NamedTuple
+from statistics import median
+from typing import Callable, Sequence
 
 from soak.findings import Findings
-from soak.stage import DEPENDENCIES, Stage
+from soak.stage import Stage
 from support.control import descriptors, memory_mib
 
-# For its result, Squall keeps a bounded history of each dependency, and its latest faults.
-HISTORY_MIB = 4
-KIB_PER_FAULT = 3
-FAULTS_KEPT = 1000
+LIMIT_MIB = 25
+# Between the third quarter of a soak and the last. The median of each makes light of one reading.
+LEVEL_WITHIN_MIB = 0.25
+# Squall's history is full after a quarter of an hour, so a shorter soak would not yet be level.
+LEVEL_FROM_SECONDS = 1800
 
 LINGER_SECONDS = 10  # Twice what Squall may give a connection that is closing.
-QUIET_SECONDS = 1  # After which Squall gives memory back.
+QUIET_SECONDS = 1.2  # By when Squall has given memory back.
 RELEASE_SECONDS = 10
 
 
-class Footprint(NamedTuple):
-    descriptors: int
-    memory_mib: float
-    faults: int
-
-
-async def wait_for(condition: Callable[[], bool], seconds: float) -> None:
-    """It is for the caller to see whether the time ran out."""
+async def wait_for(condition: Callable[[], bool], seconds: float) -> bool:
+    """Returns whether the condition came to hold."""
     deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
+    while not (holds := condition()) and time.monotonic() < deadline:
         await asyncio.sleep(0.05)
+    return holds
 
 
-def measure(stage: Stage, findings: Findings) -> Footprint:
-    return Footprint(descriptors(stage.squall), memory_mib(stage.squall, "VmRSS"),
-                     sum(findings.seen[name, "faults injected"] for name in DEPENDENCIES))
+async def least_at_rest(read: Callable[[], float], count: int) -> float:
+    """The least of some readings, since a scrape holds a descriptor and memory for a moment."""
+    await asyncio.sleep(QUIET_SECONDS)
+    readings = []
+    for _ in range(count):
+        await asyncio.sleep(0.05)
+        readings.append(read())
+    return min(readings)
 
 
-def allowed_mib(baseline: Footprint, now: Footprint) -> float:
-    faults = min(now.faults - baseline.faults, FAULTS_KEPT * len(DEPENDENCIES))
-    return baseline.memory_mib + HISTORY_MIB * len(DEPENDENCIES) + faults * KIB_PER_FAULT / 1024
+async def own_memory_mib(stage: Stage) -> float:
+    """Without the pages of files, which the kernel maps and takes back as it likes."""
+    return await least_at_rest(lambda: memory_mib(stage.squall, "RssAnon"), 40)
+
+
+def check_level(findings: Findings, readings: Sequence[float]) -> None:
+    """`readings` are spread evenly over the soak."""
+    quarter = len(readings) // 4
+    rise = median(readings[-quarter:]) - median(readings[-2 * quarter:-quarter])
+    text = f"{rise:+.2f} MiB from the third quarter to the last, of {LEVEL_WITHIN_MIB} allowed"
+    findings.figures["Level in the second half"] = text
+    if rise > LEVEL_WITHIN_MIB:
+        findings.violate("memory", text)
 
 
 async def empty_pools(stage: Stage) -> None:
@@ -48,35 +60,28 @@ async def empty_pools(stage: Stage) -> None:
     await stage.control("POST", "/v1/heal")
 
 
-async def take_baseline(stage: Stage, findings: Findings) -> Footprint:
-    """The least of some readings, since a scrape holds a descriptor for a moment."""
+async def count_idle_descriptors(stage: Stage, findings: Findings) -> int:
     await empty_pools(stage)
-    await asyncio.sleep(QUIET_SECONDS)
-    readings = []
-    for _ in range(10):
-        await asyncio.sleep(0.05)
-        readings.append(measure(stage, findings))
-    baseline = Footprint(*map(min, zip(*readings)))
+    count = int(await least_at_rest(lambda: descriptors(stage.squall), 6))
     findings.figures["At rest after the warm-up"] = (
-        f"{baseline.descriptors} descriptors, {baseline.memory_mib:.1f} MiB")
-    return baseline
+        f"{count} descriptors, {memory_mib(stage.squall, 'VmRSS'):.1f} MiB")
+    return count
 
 
-async def check_return(stage: Stage, findings: Findings, baseline: Footprint, when: str) -> None:
+async def check_return(stage: Stage, findings: Findings, idle_descriptors: int, when: str) -> None:
     await empty_pools(stage)
-    least = measure(stage, findings)
-    most_mib = allowed_mib(baseline, least)
+    count = 0
 
-    def lowest() -> Footprint:
-        nonlocal least
-        least = Footprint(*map(min, least, measure(stage, findings)))
-        return least
+    def are_closed() -> bool:
+        nonlocal count
+        return (count := descriptors(stage.squall)) <= idle_descriptors
 
-    await wait_for(lambda: lowest().descriptors <= baseline.descriptors, LINGER_SECONDS)
-    await wait_for(lambda: lowest().memory_mib <= most_mib, RELEASE_SECONDS)
-    memory = f"{least.memory_mib:.1f} MiB, of {most_mib:.1f} allowed"
-    findings.figures[f"At rest {when}"] = f"{least.descriptors} descriptors, {memory}"
-    if least.descriptors > baseline.descriptors:
-        findings.violate("descriptors", f"{least.descriptors} {when}, from {baseline.descriptors}")
-    if least.memory_mib > most_mib:
+    if not await wait_for(are_closed, LINGER_SECONDS):
+        findings.violate("descriptors", f"{count} {when}, from {idle_descriptors}")
+    await asyncio.sleep(QUIET_SECONDS)
+    await wait_for(lambda: memory_mib(stage.squall, "VmRSS") < LIMIT_MIB, RELEASE_SECONDS)
+    resident = memory_mib(stage.squall, "VmRSS")
+    memory = f"{resident:.1f} MiB, of {LIMIT_MIB} allowed"
+    findings.figures[f"At rest {when}"] = f"{count} descriptors, {memory}"
+    if resident >= LIMIT_MIB:
         findings.violate("memory", f"{memory}, {when}")

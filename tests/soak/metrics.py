@@ -4,10 +4,9 @@ import re
 import time
 
 from soak.findings import Findings
-from soak.stage import DEPENDENCIES, Stage
+from soak.stage import Stage
 
 OUTCOMES = ("ok", "failed", "rejected", "fallback")
-SCRAPE_EVERY = 0.1
 
 
 class Scrape:
@@ -24,7 +23,8 @@ class Scrape:
         return {each: self.of(dependency, "requests_total", outcome=each) for each in OUTCOMES}
 
     def in_flight(self) -> int:
-        return sum(self.of(dependency, "requests_in_flight") for dependency in DEPENDENCIES)
+        return sum(int(value) for series, value in self.values.items()
+                   if series.startswith("squall_requests_in_flight{"))
 
     def fallen_since(self, earlier: "Scrape") -> list[str]:
         """The counters that are lower, or gone."""
@@ -51,13 +51,13 @@ class Scraper:
     def check(self, scrape: Scrape) -> None:
         for series in scrape.fallen_since(self.latest):
             self.findings.violate("counter fell", f"{series} from {self.latest.values[series]}")
-        for name in set(DEPENDENCIES) - {"tcp"}:  # A raw connection has no latency.
+        for name in set(self.stage.squall.urls) - {"tcp"}:  # A raw connection has no latency.
             timed = scrape.of(name, "request_duration_seconds_count")
             if timed != sum(scrape.outcomes(name).values()):
                 self.findings.violate("accounting", f"{name}: {timed} in the latency histogram, "
                                                     f"but {scrape.outcomes(name)}")
 
-    async def keep_scraping(self) -> None:
+    async def keep_scraping(self, every: float) -> None:
         while True:
             await self.scrape()
-            await asyncio.sleep(SCRAPE_EVERY)
+            await asyncio.sleep(every)

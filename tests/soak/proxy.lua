@@ -16,3 +16,11 @@ dependency("engine", {
 })
 
 dependency("tcp", { upstream = "tcp://" .. address })
+
+-- The other protocols, each to a server of its own.
+for _, name in ipairs({ "http2", "grpc", "postgres", "redis" }) do
+  local upstream = param(name, "")
+  if upstream ~= "" then
+    dependency(name, { upstream = upstream })
+  end
+end

@@ -1,18 +1,22 @@
-"""One Squall in front of one nginx."""
+"""One Squall in front of nginx, a gRPC service, PostgreSQL and Redis."""
 import asyncio
 import socket
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Optional
 from urllib.parse import urlsplit
 
+import psycopg2
+
 from soak.files import Files
+from support import databases, rpc
 from support.control import Answer, ask
 from support.nginx import Nginx
-from support.squall import Server
+from support.squall import Server, free_port
 
-DEPENDENCIES = ("plain", "engine", "tcp")
+DEPENDENCIES = ("plain", "engine", "tcp")  # Of HTTP/1 clients.
+PROTOCOLS = ("http2", "grpc", "postgres", "redis")
 
 # A filter that might change the body makes nginx drop the length, though this one never matches.
 NGINX_CONFIG = """
@@ -35,6 +39,7 @@ class Stage:
     nginx: Nginx
     squall: Server
     files: Files
+    service: Optional[rpc.Service]
 
     @property
     def uploads(self) -> Path:
@@ -66,16 +71,37 @@ def reserve(port: int) -> socket.socket:
 
 
 @contextmanager
-def staged(program: str, files: Files, connections: int) -> Iterator[Stage]:
+def postgres_with_table() -> Iterator[str]:
+    with databases.postgres() as port:
+        with closing(psycopg2.connect(host="127.0.0.1", port=port, user="postgres")) as connection:
+            connection.cursor().execute(
+                "CREATE UNLOGGED TABLE counts (key bigint PRIMARY KEY, writes int)")
+            connection.commit()
+        yield port
+
+
+@contextmanager
+def staged(program: str, files: Files, connections: int,
+           with_protocols: bool = True) -> Iterator[Stage]:
     with ExitStack() as stack:
-        nginx = Nginx(NGINX_CONFIG, connections=connections + 1000)
+        http2_port = free_port()
+        stack.enter_context(reserve(http2_port))
+        nginx = Nginx(f"listen 127.0.0.1:{http2_port} http2; {NGINX_CONFIG}",
+                      connections=connections + 1000)
         stack.enter_context(reserve(nginx.port))
         stack.enter_context(nginx)
         files.write(nginx.root / "sized")
-        script = Path(__file__).with_name("proxy.lua")
-        squall = Server(nginx.prefix, [script, "--set", f"address={nginx.address}"], program)
+        settings, service = {"address": nginx.address}, None
+        if with_protocols:
+            service = stack.enter_context(closing(rpc.Service()))
+            settings.update(
+                http2=f"h2c://127.0.0.1:{http2_port}", grpc=service.url,
+                postgres=f"postgres://127.0.0.1:{stack.enter_context(postgres_with_table())}",
+                redis=f"redis://127.0.0.1:{stack.enter_context(databases.redis())}")
+        flags = [word for setting in settings.items() for word in ("--set", "=".join(setting))]
+        squall = Server(nginx.prefix, [Path(__file__).with_name("proxy.lua"), *flags], program)
         stack.callback(squall.kill)
         squall.await_ready()
-        stage = Stage(nginx, squall, files)
+        stage = Stage(nginx, squall, files, service)
         stage.uploads.mkdir()
         yield stage

@@ -27,6 +27,12 @@ ON_HTTP = {
     "rate_limit": "rate_limit=5,per=200ms",
 }
 ON_CONNECT = {"refuse": "refuse", "connect_timeout": "connect_timeout"}
+IN_OUR_WORDS = f"message={INJECTED_BODY},chance={{chance}}"
+# These leave a client in doubt about requests that the fault did not pick.
+ON_STREAMS = {"refuse": "refuse", "abrupt goaway": "goaway=abrupt,chance=20%"}
+ON_SESSIONS = {"refuse": "refuse", "session reset": "reset,chance=5%",
+               "session reset at the reply": "reset=response,chance=5%"}
+WILD_ONLY = {*ON_CONNECT, *ON_STREAMS, *ON_SESSIONS}
 
 # The engine turns `corrupt` into a 502, so no client is sent wrong bytes by design.
 FAULTS = {
@@ -34,6 +40,15 @@ FAULTS = {
     "engine": ANYWHERE | ON_HTTP | ON_CONNECT | {"corrupt": "corrupt,chance={chance}",
                                                  "dns": "dns=servfail"},
     "tcp": ANYWHERE | ON_CONNECT,
+    "http2": ON_STREAMS | ON_HTTP | {name: ANYWHERE[name]
+                                     for name in ("latency", "reset", "reset in the body")},
+    "grpc": ON_STREAMS | {"latency": ANYWHERE["latency"], "reset": ANYWHERE["reset"],
+                          "error": f"grpc=UNAVAILABLE,{IN_OUR_WORDS}",
+                          "late error": f"grpc=INTERNAL,after_messages=1,{IN_OUR_WORDS}"},
+    "postgres": ON_SESSIONS | {"latency": "latency=10ms,chance={chance}",
+                               "error": f"sql=40001,{IN_OUR_WORDS}"},
+    "redis": ON_SESSIONS | {"latency": "latency=10ms,chance=1%",
+                            "error": f"redis=OOM,{IN_OUR_WORDS}"},
 }
 HANG_SECONDS = 1.3  # Longer than the engine's read timeout.
 STOPS = (signal.SIGKILL, signal.SIGTERM)
@@ -61,7 +76,7 @@ async def apply_fault(route: Route, name: str, random: Random, over: asyncio.Eve
 async def keep_injecting(route: Route, random: Random, over: asyncio.Event) -> None:
     """Those that have yet to strike go first, and sooner, so that a short run meets them all."""
     names = [name for name in FAULTS[route.name]
-             if route.account.weather is Weather.WILD or name not in ON_CONNECT]
+             if route.account.weather is Weather.WILD or name not in WILD_ONLY]
     while not over.is_set():
         unseen = [name for name in names if not route.findings.seen[route.name, f"fault: {name}"]]
         await apply_fault(route, random.choice(unseen or names), random, over)
