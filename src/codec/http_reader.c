@@ -35,53 +35,23 @@ static void flush_body(struct http_reader *reader)
     buffer_deinit(&reader->data);
 }
 
-static int on_trailer_text(llhttp_t *parser, const char *data, size_t length)
-{
-    if (reader_of(parser)->in_body)
-        buffer_append(&reader_of(parser)->text, (struct slice){data, length});
-    return 0;
-}
-
-static int on_trailer_name_end(llhttp_t *parser)
-{
-    return on_trailer_text(parser, ":", 1);
-}
-
-static int on_trailer_value_end(llhttp_t *parser)
-{
-    return on_trailer_text(parser, "\r\n", 2);
-}
-
+/* Versions of llhttp differ on trailers, so it stops before them. */
 static int on_chunk_header(llhttp_t *parser)
 {
-    reader_of(parser)->is_last_chunk = parser->content_length == 0;
-    return 0;
+    reader_of(parser)->in_trailers = parser->content_length == 0;
+    return reader_of(parser)->in_trailers ? HPE_PAUSED : 0;
 }
 
 static int on_chunk_complete(llhttp_t *parser)
 {
-    struct http_reader *reader = reader_of(parser);
-    if (reader->is_last_chunk)
-        return 0;
-    reader->chunk_line = CHUNK_LINE_START;
-    return HPE_PAUSED;
-}
-
-static int on_message_complete(llhttp_t *parser)
-{
-    (void)parser;
+    reader_of(parser)->chunk_line = CHUNK_LINE_START;
     return HPE_PAUSED;
 }
 
 static const llhttp_settings_t settings = {
-    .on_header_field = on_trailer_text,
-    .on_header_field_complete = on_trailer_name_end,
-    .on_header_value = on_trailer_text,
-    .on_header_value_complete = on_trailer_value_end,
     .on_body = on_body,
     .on_chunk_header = on_chunk_header,
     .on_chunk_complete = on_chunk_complete,
-    .on_message_complete = on_message_complete,
 };
 
 void http_reader_init(struct http_reader *reader,
@@ -109,15 +79,10 @@ static enum http_read fail_too_large(struct http_reader *reader)
                                         : "the head is larger than 64 KiB");
 }
 
-static enum http_read end_message(struct http_reader *reader)
+static enum http_read end_message(struct http_reader *reader, struct head *trailers)
 {
-    struct head *trailers = NULL;
-    if (reader->text.length > HTTP_HEAD_LIMIT)
-        return fail_too_large(reader);
-    if (reader->text.length && !(trailers = http_parse_trailers(buffer_slice(&reader->text))))
-        return fail(reader, "a trailer is malformed");
     buffer_deinit(&reader->text);
-    reader->in_body = false;
+    reader->in_body = reader->in_trailers = false;
     reader->on_message(reader, (struct message){.kind = MESSAGE_END, .head = trailers});
     return HTTP_READ_DONE;
 }
@@ -133,7 +98,7 @@ static llhttp_errno_t read_chunk_line(struct http_reader *reader, struct slice *
     return reader->chunk_line == CHUNK_LINE_BAD ? HPE_INVALID_CHUNK_SIZE : HPE_OK;
 }
 
-/* Reads up to the next chunk, or to the end of the message, for which it returns HPE_PAUSED. */
+/* Reads up to the next chunk, or to the trailers, for which it returns HPE_PAUSED. */
 static llhttp_errno_t read_content(struct http_reader *reader, struct slice *input)
 {
     llhttp_t *parser = &reader->parser;
@@ -159,8 +124,6 @@ static enum http_read read_chunks(struct http_reader *reader, struct slice *inpu
 
     reader->overhead += length - input->length;
     flush_body(reader);
-    if (result == HPE_PAUSED)
-        return end_message(reader);
     return reader->overhead > 2 * HTTP_HEAD_LIMIT ? fail_too_large(reader) : HTTP_READ_MORE;
 }
 
@@ -175,7 +138,7 @@ static enum http_read read_plain_body(struct http_reader *reader, struct slice *
     }
     pass_data(reader, slice_first(*input, length));
     *input = slice_skip(*input, length);
-    return is_sized && !reader->bytes_left ? end_message(reader) : HTTP_READ_MORE;
+    return is_sized && !reader->bytes_left ? end_message(reader, NULL) : HTTP_READ_MORE;
 }
 
 /* The byte `back` places before `input.data[at]`, which may be in what came earlier; or 0. */
@@ -190,7 +153,7 @@ static char byte_before(const struct buffer *earlier, struct slice input, size_t
 
 enum scan { SCAN_MORE, SCAN_END, SCAN_BARE_LF };
 
-/* Sets `length` to how much of the input belongs to the head. */
+/* Sets `length` to how much of the input belongs to a head, or to trailers: up to a blank line. */
 static enum scan scan_head(const struct buffer *earlier, struct slice input, size_t *length)
 {
     const char *end = input.data + input.length;
@@ -199,14 +162,36 @@ static enum scan scan_head(const struct buffer *earlier, struct slice input, siz
         *length = index + 1;
         if (byte_before(earlier, input, index, 1) != '\r')
             return SCAN_BARE_LF;
-        if (byte_before(earlier, input, index, 2) == '\n')
+        if (byte_before(earlier, input, index, 2) == '\n' || earlier->length + index == 1)
             return SCAN_END;
     }
     *length = input.length;
     return SCAN_MORE;
 }
 
-/* llhttp reads only chunks and trailers. It can be brought to them only by a head, and the real one
+static enum http_read read_trailers(struct http_reader *reader, struct slice *input)
+{
+    size_t length;
+    enum scan scan = scan_head(&reader->text, *input, &length);
+    struct slice text = slice_first(*input, length);
+    *input = slice_skip(*input, length);
+    if (reader->text.length + length > HTTP_HEAD_LIMIT)
+        return fail_too_large(reader);
+    if (scan == SCAN_MORE || reader->text.length) {
+        buffer_append(&reader->text, text);
+        text = buffer_slice(&reader->text);
+    }
+    if (slice_is(text, "\r\n"))
+        return end_message(reader, NULL);
+    if (scan == SCAN_MORE && (text.length < 2 || text.data[0] != '\r'))
+        return HTTP_READ_MORE;
+    struct head *trailers =
+        scan == SCAN_END ? http_parse_trailers(slice_first(text, text.length - strlen("\r\n")))
+                         : NULL;
+    return trailers ? end_message(reader, trailers) : fail(reader, "a trailer is malformed");
+}
+
+/* llhttp reads only chunks. It can be brought to them only by a head, and the real one
  * may hold what it wrongly refuses. */
 static void begin_chunks(struct http_reader *reader)
 {
@@ -254,7 +239,7 @@ static enum http_read end_head(struct http_reader *reader, struct slice last_pie
     if (reader->framing.body == HTTP_BODY_CHUNKED)
         begin_chunks(reader);
     reader->in_body = true;
-    return reader->framing.body == HTTP_BODY_NONE ? end_message(reader) : HTTP_READ_MORE;
+    return reader->framing.body == HTTP_BODY_NONE ? end_message(reader, NULL) : HTTP_READ_MORE;
 }
 
 static enum http_read read_head(struct http_reader *reader, struct slice *input)
@@ -288,12 +273,17 @@ enum http_read http_reader_feed(struct http_reader *reader, struct slice *input)
     enum http_read result = reader->in_body ? HTTP_READ_MORE : read_head(reader, input);
     if (result != HTTP_READ_MORE || !reader->in_body)
         return result;
-    return reader->framing.body == HTTP_BODY_CHUNKED ? read_chunks(reader, input)
-                                                     : read_plain_body(reader, input);
+    if (reader->framing.body != HTTP_BODY_CHUNKED)
+        return read_plain_body(reader, input);
+    if (!reader->in_trailers)
+        result = read_chunks(reader, input);
+    return result == HTTP_READ_MORE && reader->in_trailers && input->length
+               ? read_trailers(reader, input)
+               : result;
 }
 
 bool http_reader_finish(struct http_reader *reader)
 {
     return reader->in_body && reader->framing.body == HTTP_BODY_UNTIL_CLOSE &&
-           end_message(reader) == HTTP_READ_DONE;
+           end_message(reader, NULL) == HTTP_READ_DONE;
 }

@@ -35,7 +35,7 @@ struct http_reader {
     /* Of a chunked body. */
     llhttp_t parser;
     enum chunk_line chunk_line; /* CHUNK_LINE_END outside a line that starts a chunk. */
-    bool is_last_chunk;
+    bool in_trailers;
     struct buffer data;   /* The body's bytes in the input under way. */
     struct slice pending; /* The same, while they are one run. */
     size_t overhead;      /* Framing bytes since the last byte of body. */

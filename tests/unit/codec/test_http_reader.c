@@ -219,14 +219,6 @@ TEST(names_and_values_may_hold_just_the_bytes_that_rfc_9110_allows)
     }
 }
 
-static bool is_refused(const char *method, const char *bytes)
-{
-    char *transcript = transcribe(method, slice_of(bytes), SIZE_MAX, 0);
-    bool has_error = strchr(transcript, '!') != NULL;
-    free(transcript);
-    return has_error;
-}
-
 TEST(blanks_and_letter_case_in_the_framing_never_give_another_body)
 {
     static const char *const messages[] = {
@@ -269,6 +261,10 @@ TEST(malformed_chunks_and_trailers_never_end_a_message)
         "0\r\nNo colon\r\n\r\n",
         "0\r\n: no name\r\n\r\n",
         "0\r\nA: b\nC: d\r\n\r\n",
+        "0\r\n\n",
+        "0\r\nA: b\r\n\n",
+        "0\r\nA: b\r\n C: d\r\n\r\n",
+        "0\r\nA : b\r\n\r\n",
     };
     EACH_CASE (body, bodies) {
         assert_refused(NULL, text(POST CHUNKED "%s", *body));
@@ -276,11 +272,15 @@ TEST(malformed_chunks_and_trailers_never_end_a_message)
     }
 }
 
-/* RFC 9112 allows either, and versions of llhttp differ. */
-TEST(a_folded_trailer_is_refused_or_made_one_line)
+/* RFC 9110, 6.5.1. Versions of llhttp would refuse different ones of these. */
+TEST(a_trailer_has_no_say_in_the_framing)
 {
-    const char *bytes = OK CHUNKED "0\r\nA: b\r\n C: d\r\n\r\n";
-    assert_reads("GET", bytes, is_refused("GET", bytes) ? "200 !" : "200  {A: b C: d}.");
+    static const char *const fields[] = {"Content-Length: 1", "Content-Length: x",
+                                         "Transfer-Encoding: gzip", "Connection: close"};
+    EACH_CASE (field, fields)
+        assert_reads(NULL,
+                     text(POST CHUNKED "2\r\nhi\r\n0\r\nA: b\r\n%s\r\n\r\n" GET "\r\n", *field),
+                     "POST / {Host: h} hi {A: b}.GET / {Host: h} .");
 }
 
 /* `before`, a value that brings it to `size` bytes in all, and `after`. */
@@ -321,6 +321,7 @@ TEST(a_head_may_take_64_kibibytes_and_no_more)
 TEST(trailers_and_chunk_extensions_are_bounded_too)
 {
     assert_padded(POST CHUNKED "0\r\nLong: ", "\r\n\r\n", 65 * KIB, "*!large");
+    assert_padded(POST CHUNKED "0\r\nLong: ", "\r\n\r\n", 64 * KIB, "*0}.");
     assert_padded(POST CHUNKED "0\r\nEndless: ", "", 200 * KIB, "*!large");
     assert_padded(POST CHUNKED "1;endless=", "", 200 * KIB, "*!large");
 }
@@ -337,7 +338,7 @@ int main(void)
         cmocka_unit_test(names_and_values_may_hold_just_the_bytes_that_rfc_9110_allows),
         cmocka_unit_test(blanks_and_letter_case_in_the_framing_never_give_another_body),
         cmocka_unit_test(malformed_chunks_and_trailers_never_end_a_message),
-        cmocka_unit_test(a_folded_trailer_is_refused_or_made_one_line),
+        cmocka_unit_test(a_trailer_has_no_say_in_the_framing),
         cmocka_unit_test(a_head_may_have_many_fields),
         cmocka_unit_test(a_head_may_take_64_kibibytes_and_no_more),
         cmocka_unit_test(trailers_and_chunk_extensions_are_bounded_too),
