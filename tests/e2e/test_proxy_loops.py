@@ -1,7 +1,7 @@
 """Proxies that forward to each other."""
 import resource
 import socket
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from support.control import ControlTest, descriptors
 from support.curl import curl
@@ -37,10 +37,9 @@ class Loops(ControlTest):
     def assert_cut(self, port):
         """A raw connection ends, and leaves nothing open."""
         before = descriptors(self.server)
-        caller = self.connect(f"127.0.0.1:{port}")
-        with suppress(ConnectionResetError):
+        # The reset may come before `connect` has returned.
+        with suppress(ConnectionResetError), closing(self.connect(f"127.0.0.1:{port}")) as caller:
             self.assertEqual(caller.read(), b"")
-        caller.close()
         self.server.await_output("leads back to the proxy itself")
         wait_until(lambda: descriptors(self.server) <= before + 1, "the sockets to close")
         self.assertNotIn("descriptors", self.server.output())

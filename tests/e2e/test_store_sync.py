@@ -58,7 +58,7 @@ class SyncTest(StoreTest):
     def test_concurrent_writes_share_their_syncs(self):
         server = self.start_traced("", "delay_enter=50ms")
         answers = post_all(server, [str(number) for number in range(300)], at_once=100)
-        self.assertEqual({answer.status for answer in answers}, {201})
+        self.assertEqual({answer.status for answer in answers}, {201}, server.output())
         syncs = sum(bool(re.match(SYNC, text)) for _, text in self.trace(server))
         # One at a time they would take 600: one for each claim, and one for each answer.
         self.assertIn(syncs, range(2, 150))

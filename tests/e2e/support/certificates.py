@@ -8,6 +8,9 @@ def issue(folder, name, hosts=None, issuer=None):
     if issuer:
         flags += ["-CA", f"{issuer}.pem", "-CAkey", f"{issuer}.key",
                   "-addext", "basicConstraints=CA:FALSE"]
+    else:
+        # Since 3.13, Python trusts no issuer that leaves this out.
+        flags += ["-addext", "keyUsage=keyCertSign,digitalSignature,keyEncipherment"]
     subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2",
                     "-subj", f"/CN={name}", "-out", f"{name}.pem", "-keyout", f"{name}.key",
                     *flags],
