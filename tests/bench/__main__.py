@@ -9,7 +9,8 @@ from typing import Callable, Iterator, Optional
 
 from bench import databases, generators, interception, logs, multiplexing, stage
 from bench.delays import latencies_ms
-from bench.relaying import kib_per_idle_connection, microseconds_in_turns
+from bench.relaying import (in_turns, kib_per_idle_connection, microseconds_in_turns,
+                            microseconds_over_tls)
 from support.nginx import Nginx
 from support.squall import SQUALL
 
@@ -30,10 +31,12 @@ def http_rows(upstream: Nginx) -> Rows:
 def tls_rows(_: Nginx) -> Rows:
     with (stage.tls_backend() as (upstream, identity),
           stage.haproxy(upstream, "http", f"ssl crt {identity}", "ssl verify none") as haproxy,
-          stage.squall(upstream, "https", identity=identity) as squall):
-        yardstick, own = microseconds_in_turns([haproxy, squall], connections=16, scheme="https")
+          stage.squall(upstream, "https", identity=identity) as squall,
+          stage.squall(upstream, "https", identity=identity, engine=True) as engine):
+        yardstick, own, hopping = in_turns([haproxy, squall, engine], microseconds_over_tls)
     yield "TLS: HAProxy, us a request", yardstick, None
     yield "  Squall, of that", own / yardstick, 1
+    yield "  the engine under a tls fault, of that", hopping / yardstick, None
 
 
 def http2_rows(_: Nginx) -> Rows:
@@ -109,6 +112,8 @@ def load_rows(upstream: Nginx) -> Rows:
     k6, own = generators.k6_load(upstream, 4000), generators.squall_load(upstream, 4000)
     yield "Load at 4,000 a second: k6, us a request", k6.microseconds, None
     yield "  dep:load, of that", own.microseconds / k6.microseconds, 0.3
+    hopping = generators.squall_load(upstream, 4000, takes_socket=True)
+    yield "  dep:load under a tls fault, of that", hopping.microseconds / k6.microseconds, None
     fast = generators.squall_load(upstream, 20000)
     yield "  dep:load at 20,000 a second, of that", fast.microseconds / k6.microseconds, 0.3
     yield "  fell behind at 20,000 a second (1 is yes)", not fast.is_on_schedule, 0

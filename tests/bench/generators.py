@@ -56,11 +56,15 @@ def baseline_tune_seconds() -> float:
     return tune_seconds(os.environ["SQUALL_BASELINE"])
 
 
-def squall_load(upstream: Nginx, rate: int) -> Cost:
+def squall_load(upstream: Nginx, rate: int, takes_socket: bool = False) -> Cost:
+    """With `takes_socket`, a fault that never strikes is on, so the scenario does not pass."""
     result, *cost = timed(SQUALL, "run", HERE / "generate.lua", "--quiet", "--json", "-", "--set",
-                          f"rate={rate}", "--set", f"length={SECONDS}s", "--upstream",
+                          f"rate={rate}", "--set", f"length={SECONDS}s", "--set",
+                          f"takes_socket={json.dumps(takes_socket)}", "--upstream",
                           f"api={upstream.url}")
-    return Cost(result["scenarios"][0]["records"]["requests"], *cost, result["passed"])
+    records = result["scenarios"][0]["records"]
+    assert not records["failed"], result["verdict"]
+    return Cost(records["requests"], *cost, result["passed"])
 
 
 def k6_load(upstream: Nginx, rate: int) -> Cost:

@@ -9,6 +9,11 @@ local api = dependency("api", {
   resilience = has_engine and { retry = { budget = {} }, breaker = {}, idempotency = {} } or nil,
 })
 
+-- The engine's hop then takes a socket, with TLS.
+if has_engine and identity ~= "" then
+  api:inject(fault.tls("expired"), { nth = 1000000 })
+end
+
 if delay > 0 then
   api:inject(fault.latency(delay .. "ms"))
 elseif scheme ~= "tcp" then

@@ -12,14 +12,23 @@ REQUEST = b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n"
 TURNS = 4
 
 
-def microseconds_per_request(proxy: Proxy, path: str, connections: int, scheme: str) -> float:
+def microseconds_per_request(proxy: Proxy, path: str, connections: int) -> float:
     before = proxy.cpu_seconds()
     report = subprocess.check_output(
-        ["wrk", "-t1", f"-c{connections}", "-d1s", f"{scheme}://127.0.0.1:{proxy.port}{path}"],
+        ["wrk", "-t1", f"-c{connections}", "-d1s", f"http://127.0.0.1:{proxy.port}{path}"],
         text=True)
     spent = proxy.cpu_seconds() - before
     assert "Non-2xx" not in report and "Socket errors" not in report, report
     return 1e6 * spent / int(re.findall(r"(\d+) requests in", report)[0])
+
+
+def microseconds_over_tls(proxy: Proxy, count: int = 16000) -> float:
+    """A set count keeps the handshakes' share the same, however fast the machine is."""
+    before = proxy.cpu_seconds()
+    report = subprocess.check_output(
+        ["h2load", "--h1", "-c16", f"-n{count}", f"https://127.0.0.1:{proxy.port}/"], text=True)
+    assert f" {count} 2xx" in report, report
+    return 1e6 * (proxy.cpu_seconds() - before) / count
 
 
 def in_turns(proxies: list[Proxy], measure: Callable[[Proxy], float],
@@ -30,9 +39,8 @@ def in_turns(proxies: list[Proxy], measure: Callable[[Proxy], float],
 
 
 def microseconds_in_turns(proxies: list[Proxy], path: str = "/", connections: int = 64,
-                          scheme: str = "http", turns: int = TURNS) -> list[float]:
-    return in_turns(
-        proxies, lambda proxy: microseconds_per_request(proxy, path, connections, scheme), turns)
+                          turns: int = TURNS) -> list[float]:
+    return in_turns(proxies, lambda each: microseconds_per_request(each, path, connections), turns)
 
 
 def used_connection(port: int) -> socket.socket:

@@ -89,7 +89,8 @@ def tls_backend() -> Iterator[tuple[Nginx, Path]]:
         issue(folder, "bench", "IP:127.0.0.1")
         identity = Path(folder, "bench.pem")
         identity.write_text(identity.read_text() + Path(folder, "bench.key").read_text())
-        config = f"ssl_certificate {identity}; ssl_certificate_key {identity};"
+        config = f"""ssl_protocols TLSv1.3;
+            ssl_certificate {identity}; ssl_certificate_key {identity};"""
         with backend("ssl", config) as server:
             yield server, identity
 
