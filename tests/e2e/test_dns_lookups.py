@@ -1,6 +1,7 @@
 """Squall's own lookups of real names, which must go the same way with every version of c-ares."""
 import os
 import re
+import resource
 import socketserver
 import struct
 import subprocess
@@ -104,3 +105,10 @@ class Lookups(SquallTest):
         self.assertEqual(self.status_of("missing.test"), 502)
         self.assertEqual(self.status_of("lost.test", "--max-time", "0.3"), 0)
         wait_until(lambda: descriptors(self.proxy) == baseline, "the sockets to be closed")
+
+    def test_a_lookup_with_no_descriptor_is_blamed_on_squall(self):
+        self.start({"a.test": 0})
+        room_for_the_caller = descriptors(self.proxy) + 1
+        resource.prlimit(self.proxy.process.pid, resource.RLIMIT_NOFILE, (room_for_the_caller,) * 2)
+        self.assertEqual((self.status_of("a.test"), self.dns.asked), (502, []))
+        self.proxy.await_output("ran out of file descriptors")
