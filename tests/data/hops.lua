@@ -85,8 +85,8 @@ local function await_hit(rule)
   until rule:hits() > 0
 end
 
--- Requests enter at `front`, and faults are injected into `back`.
-local function exercise(front, back, requests, has_tls)
+-- Requests enter at `front`, and faults are injected into `back`, which has those `options`.
+local function exercise(front, back, requests, options)
   local step = 0
   -- Each new connection makes one lookup, so this counts them.
   local dials
@@ -129,7 +129,7 @@ local function exercise(front, back, requests, has_tls)
   note(ask_each(requests == HTTP and UNUSUAL_HTTP or requests))
 
   local faults = { table.unpack(FAULTS) }
-  faults[#faults + 1] = has_tls and fault.tls("expired") or nil
+  faults[#faults + 1] = options.tls and fault.tls("expired") or nil
   for _, each in ipairs(faults) do
     back:inject(each, OPTIONAL)
     note(ask_each(requests))
@@ -141,16 +141,18 @@ local function exercise(front, back, requests, has_tls)
     back:inject(fault.connect_timeout(), OPTIONAL)
   end)
 
-  local impatient = { path = requests[1].path, grpc = requests[1].grpc, timeout = "20ms" }
   for _, each in ipairs(HANGS) do
     interrupt(each, function() end)
   end
-  if has_tls then
+  if options.tls then
     interrupt(fault.tls("stall"), function() end)
   end
-  if front == back then
+  if options.resilience then
+    interrupt(fault.connect_timeout(), function() end)
+  else
+    -- The kernel counts no hits to wait for, and this request can only time out.
     back:inject(fault.connect_timeout(), OPTIONAL)
-    note({ ask(front, impatient) })
+    note({ ask(front, { path = requests[1].path, grpc = requests[1].grpc, timeout = "20ms" }) })
   end
 
   back:heal()
@@ -173,7 +175,7 @@ end
 local function direct(name, requests, options)
   local dep = declare(name, options)
   scenario(name, function()
-    exercise(dep, dep, requests, options.tls)
+    exercise(dep, dep, requests, options)
   end)
 end
 
@@ -181,7 +183,7 @@ local function indirect(name, requests, upstream, front_of)
   local back = declare(name .. "_back", { upstream = upstream, resilience = ENGINE })
   local front = declare(name, front_of(back))
   scenario(name, function()
-    exercise(front, back, requests)
+    exercise(front, back, requests, { resilience = ENGINE })
   end)
 end
 

@@ -33,6 +33,7 @@ class MistakeTest(ScenarioTest):
             "api:inject(fault.hang(), { chance = 30 })": 'write "30%"',
             "api:inject(fault.hang)": "inject takes a fault",
             "api:load({ rate = 0 / 0 })": "rate: ",
+            "api:request({ idempotency_key = 'a\\nb' })": "line ends",
             "api.request()": "needs a colon",
             "api.url = 'x'": "cannot be changed",
             "param('late', 1)": "top level",
