@@ -355,6 +355,8 @@ const char *status_reason(int status)
 int64_t head_retry_after(const struct head *response, int64_t wall_ns)
 {
     struct slice text = head_get(response, SLICE("Retry-After"));
+    if (!text.length)
+        return -1;
     int64_t seconds, now_s = wall_ns / SECOND, most_s = DURATION_MAX / SECOND;
     if (slice_to_integer(text, &seconds))
         return LESSER(seconds, most_s) * SECOND;
