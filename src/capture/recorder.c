@@ -122,7 +122,7 @@ static void on_recording(struct task *task)
         note_request(recording, channel_peek(relay->caller));
         channel_pass(relay->caller, relay->next);
     }
-    for (struct message *message; (message = relay_peek(relay)); relay_pass(relay))
+    RELAY_EACH (message, relay)
         note_response(recording, message);
     if (!relay_is_over(relay))
         return;

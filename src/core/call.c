@@ -2,7 +2,6 @@
 
 #include "base/freelist.h"
 
-#define CHANNEL_CAPACITY (64 * KIB)
 #define MESSAGE_OVERHEAD 64
 
 size_t message_weight(const struct message *message)
@@ -30,32 +29,15 @@ void message_release(struct message message)
         head_release(message.head);
 }
 
-/* Enough for a short response. A tunnel is kept for long, and mostly has nothing in it. */
-static uint32_t first_capacity(const struct head *request)
-{
-    return request && request->upgrade ? 2 : 4;
-}
-
-static size_t call_size(const struct head *request)
-{
-    return sizeof(struct call) + sizeof(struct message) * 2 * first_capacity(request);
-}
-
 struct channel *call_new(struct head *request, struct call_context *context, struct task *task)
 {
-    struct call *call = freelist_take(call_size(request));
-    uint32_t capacity = first_capacity(request);
+    struct call *call = FREELIST_TAKE(struct call);
     call->watcher = NULL;
     call->request = head_retain(request);
     call->context = call_context_retain(context);
-    call->caller =
-        (struct channel){call, &call->callee, task, call->first_inboxes, .capacity = capacity};
-    call->callee = (struct channel){call,
-                                    &call->caller,
-                                    NULL,
-                                    call->first_inboxes + capacity,
-                                    .capacity = capacity,
-                                    .owes_head = request != NULL};
+    call->caller = (struct channel){.call = call, .peer = &call->callee, .task = task};
+    call->callee =
+        (struct channel){.call = call, .peer = &call->caller, .owes_head = request != NULL};
     return &call->caller;
 }
 
@@ -69,24 +51,19 @@ struct channel *call_open(struct stage *stage, struct head *request, struct call
 
 static inline void wake(struct channel *channel)
 {
-    if (!channel->task)
+    struct task *task = channel->task;
+    if (!task)
         return;
-    const struct lag *lag = &channel->task->runtime->lag;
-    if (lag->total_ns && channel_context(channel))
+    task_schedule(task);
+    const struct lag *lag = &task->runtime->lag;
+    if (__builtin_expect(lag->total_ns != 0, false) && channel_context(channel))
         request_state_note_step(channel_request_state(channel), lag);
-    task_schedule(channel->task);
 }
 
 void channel_bind(struct channel *channel, struct task *task)
 {
     channel->task = task;
     wake(channel);
-}
-
-static void free_inbox(struct channel *channel)
-{
-    if (channel->has_grown)
-        free(channel->inbox);
 }
 
 void channel_close(struct channel **handle)
@@ -98,9 +75,8 @@ void channel_close(struct channel **handle)
     struct call *call = channel->call;
     INVARIANT(!channel->is_closed);
     INVARIANT(channel == &call->caller || channel->has_ended || channel_peer_closed(channel));
-    if (channel->count)
+    if (channel->first)
         channel_discard(channel);
-    free_inbox(channel);
     channel->is_closed = true;
     channel->task = NULL;
     if (!channel->peer->is_closed) {
@@ -111,36 +87,45 @@ void channel_close(struct channel **handle)
                                     call->callee.has_ended && !call->callee.has_aborted);
         return;
     }
-    size_t size = call_size(call->request);
     head_release(call->request);
     call_context_release(call->context);
-    freelist_give(call, size);
+    FREELIST_GIVE(call);
 }
 
-static void grow_inbox(struct channel *channel)
+static inline struct queued_message *queued_message_new(struct message message)
 {
-    struct message *inbox = xmalloc(sizeof(*inbox) * channel->capacity * 2);
-    for (uint32_t i = 0; i < channel->count; i++)
-        inbox[i] = channel->inbox[(channel->first + i) & (channel->capacity - 1)];
-    free_inbox(channel);
-    channel->inbox = inbox;
-    channel->first = 0;
-    channel->capacity *= 2;
-    channel->has_grown = true;
+    struct queued_message *queued = FREELIST_TAKE(struct queued_message);
+    queued->message = message;
+    queued->weight = message_weight(&message);
+    return queued;
 }
 
-static inline void enqueue(struct channel *to, const struct message *message, size_t weight)
+/* `first` leads to `last`, and they weigh `weight` in all. */
+static inline void enqueue_chain(struct channel *to, struct queued_message *first,
+                                 struct queued_message *last, size_t weight)
 {
-    to->inbox[(to->first + to->count++) & (to->capacity - 1)] = *message;
+    last->next = NULL;
+    if (to->first)
+        to->last->next = first;
+    else
+        to->first = first;
+    to->last = last;
     to->queued_bytes += weight;
+    wake(to);
 }
 
-static inline void deliver(struct channel *to, const struct message *message, size_t weight)
+static inline void enqueue(struct channel *to, struct queued_message *queued)
 {
-    if (to->count == to->capacity)
-        grow_inbox(to);
-    enqueue(to, message, weight);
-    wake(to);
+    enqueue_chain(to, queued, queued, queued->weight);
+}
+
+static inline struct queued_message *dequeue(struct channel *channel)
+{
+    struct queued_message *queued = channel->first;
+    INVARIANT(queued);
+    channel->first = queued->next;
+    channel->queued_bytes -= queued->weight;
+    return queued;
 }
 
 static inline void note_sent(struct channel *channel, const struct message *message)
@@ -158,13 +143,13 @@ static inline void note_sent(struct channel *channel, const struct message *mess
     }
 }
 
-static inline void put(struct channel *channel, const struct message *message, size_t weight)
+static inline void put(struct channel *channel, struct message message)
 {
-    note_sent(channel, message);
+    note_sent(channel, &message);
     if (channel->is_alone)
-        message_release(*message);
+        message_release(message);
     else
-        deliver(channel->peer, message, weight);
+        enqueue(channel->peer, queued_message_new(message));
 }
 
 /* To a gRPC client, a response of another type is an error whatever its status. */
@@ -182,14 +167,14 @@ void channel_send(struct channel *channel, struct message message)
 {
     if (message.kind == MESSAGE_HEAD && channel_request(channel)->is_grpc && !message.head->is_grpc)
         message.head = mark_as_grpc(message.head);
-    put(channel, &message, message_weight(&message));
+    put(channel, message);
 }
 
 void call_sever(struct call *call, struct failure failure)
 {
     struct message last = {.kind = MESSAGE_ABORT, .failure = failure};
     if (!call->callee.has_ended)
-        deliver(&call->caller, &last, message_weight(&last));
+        enqueue(&call->caller, queued_message_new(last));
     call->watcher = NULL;
     call->caller.is_alone = call->callee.is_alone = true;
     wake(&call->caller);
@@ -203,14 +188,12 @@ void channel_send_head(struct channel *channel, struct head *head)
 
 void channel_send_data(struct channel *channel, struct blob *data)
 {
-    struct message message = {.kind = MESSAGE_DATA, .data = data};
-    put(channel, &message, message_weight(&message));
+    put(channel, (struct message){.kind = MESSAGE_DATA, .data = data});
 }
 
 void channel_send_end(struct channel *channel, struct head *trailers)
 {
-    struct message message = {.kind = MESSAGE_END, .head = trailers};
-    put(channel, &message, message_weight(&message));
+    put(channel, (struct message){.kind = MESSAGE_END, .head = trailers});
 }
 
 void channel_abort(struct channel **channel, struct failure failure)
@@ -219,62 +202,51 @@ void channel_abort(struct channel **channel, struct failure failure)
     channel_close(channel);
 }
 
-bool channel_has_room(struct channel *channel)
+struct message channel_take(struct channel *channel)
 {
-    channel->wants_room = channel->peer->queued_bytes >= CHANNEL_CAPACITY;
-    return !channel->wants_room;
-}
-
-static inline const struct message *channel_first(const struct channel *channel)
-{
-    INVARIANT(channel->count > 0);
-    return &channel->inbox[channel->first];
-}
-
-static inline void drop_first(struct channel *channel, size_t weight)
-{
-    channel->first = (channel->first + 1) & (channel->capacity - 1);
-    channel->count--;
-    channel->queued_bytes -= weight;
+    struct queued_message *queued = dequeue(channel);
+    struct message message = queued->message;
+    FREELIST_GIVE(queued);
     if (channel->peer->wants_room && channel->queued_bytes < CHANNEL_CAPACITY) {
         channel->peer->wants_room = false;
         wake(channel->peer);
     }
-}
-
-struct message channel_take(struct channel *channel)
-{
-    const struct message *message = channel_first(channel);
-    drop_first(channel, message_weight(message));
-    return *message;
+    return message;
 }
 
 __attribute__((noinline)) static void pass_slowly(struct channel *from, struct channel *to)
 {
-    struct message message = channel_take(from);
-    put(to, &message, message_weight(&message));
+    put(to, channel_take(from));
 }
 
-/* A request makes some thirty of these. With the cases that allocate or free out of the way, the
- * usual one calls nothing and saves no register. */
+/* With the rare cases out of the way, the usual one calls nothing and saves no register. */
 void channel_pass(struct channel *from, struct channel *to)
 {
-    if (to->is_alone || to->peer->count == to->peer->capacity) {
+    if (to->is_alone || from->peer->wants_room) {
         pass_slowly(from, to);
         return;
     }
-    const struct message *message = channel_first(from);
-    size_t weight = message_weight(message);
-    note_sent(to, message);
-    enqueue(to->peer, message, weight);
-    drop_first(from, weight);
-    wake(to->peer);
+    struct queued_message *queued = dequeue(from);
+    note_sent(to, &queued->message);
+    enqueue(to->peer, queued);
+}
+
+void channel_pass_rest(struct channel *from, struct channel *to)
+{
+    struct queued_message *first = from->first;
+    size_t weight = from->queued_bytes;
+    INVARIANT(!to->has_ended && to->owes_head == (first->message.kind == MESSAGE_HEAD));
+    from->first = NULL;
+    from->queued_bytes = 0;
+    to->owes_head = false;
+    to->has_ended = true;
+    enqueue_chain(to->peer, first, from->last, weight);
 }
 
 bool channel_discard(struct channel *channel)
 {
     bool ended = false;
-    while (channel->count) {
+    while (channel->first) {
         struct message message = channel_take(channel);
         ended |= message.kind == MESSAGE_END;
         message_release(message);

@@ -18,6 +18,8 @@
 #include "core/message/head.h"
 #include "core/runtime.h"
 
+#define CHANNEL_CAPACITY (64 * KIB)
+
 enum message_kind { MESSAGE_HEAD, MESSAGE_DATA, MESSAGE_END, MESSAGE_ABORT };
 
 /* Owns a reference to what it carries. */
@@ -30,14 +32,21 @@ struct message {
     };
 };
 
+/* A message in an inbox. It is made once, and each stage that passes it on only relinks it. */
+struct queued_message {
+    struct message message;
+    struct queued_message *next;
+    size_t weight;
+};
+
 struct call;
 
 struct channel {
     struct call *call;
     struct channel *peer;
     struct task *task;
-    struct message *inbox; /* A ring, whose capacity is a power of two. */
-    uint32_t first, count, capacity;
+    struct queued_message *first; /* Of its inbox, or NULL. */
+    struct queued_message *last;  /* Meaningless while the inbox is empty. */
     size_t queued_bytes;
     bool is_closed;
     bool is_alone;  /* Its peer has closed, or the call was severed. */
@@ -45,7 +54,6 @@ struct channel {
     bool has_ended; /* It has sent END or ABORT. */
     bool has_aborted;
     bool wants_room;
-    bool has_grown; /* Its inbox has moved out of the call. */
 };
 
 /* Is told, once, when either side of a call closes. It may only note that, and schedule tasks. */
@@ -59,7 +67,6 @@ struct call {
     struct call_context *context; /* NULL for a caller from outside, until it is metered. */
     struct channel caller;
     struct channel callee;
-    struct message first_inboxes[];
 };
 
 /* Something that answers calls. */
@@ -111,12 +118,16 @@ static inline void channel_reject(struct channel **channel, const char *reason)
 }
 
 /* If false, the channel's task is scheduled when there is room again. */
-bool channel_has_room(struct channel *channel);
-
-/* The next message, or NULL. It stays the channel's until taken. */
-static inline struct message *channel_peek(struct channel *channel)
+static inline bool channel_has_room(struct channel *channel)
 {
-    return channel->count ? &channel->inbox[channel->first] : NULL;
+    channel->wants_room = channel->peer->queued_bytes >= CHANNEL_CAPACITY;
+    return !channel->wants_room;
+}
+
+/* The next message, or NULL. It is valid until it is taken or passed on, or the channel closes. */
+static inline struct message *channel_peek(const struct channel *channel)
+{
+    return channel->first ? &channel->first->message : NULL;
 }
 
 /* There must be a message. */
@@ -124,6 +135,19 @@ struct message channel_take(struct channel *channel);
 
 /* Sends on `to` the next message of `from`, with no copy in between. */
 void channel_pass(struct channel *from, struct channel *to);
+
+/* Whether what has arrived on `from` ends in END, has no interim head, and leaves `to` with room.
+ * There must be a message. */
+static inline bool channel_can_pass_rest(const struct channel *from, const struct channel *to)
+{
+    const struct message *first = &from->first->message;
+    return from->last->message.kind == MESSAGE_END &&
+           from->queued_bytes + to->peer->queued_bytes < CHANNEL_CAPACITY && !to->is_alone &&
+           (first->kind != MESSAGE_HEAD || !head_is_interim(first->head));
+}
+
+/* Sends all of that on in one step. `channel_can_pass_rest` must hold. */
+void channel_pass_rest(struct channel *from, struct channel *to);
 
 /* Drops whatever has arrived. Returns true if END was among it. */
 bool channel_discard(struct channel *channel);
@@ -176,14 +200,12 @@ static inline struct call_result message_result(const struct message *message,
  * arrived too; an abort behind the head does not. */
 static inline struct call_result channel_peek_result(const struct channel *channel)
 {
-    INVARIANT(channel->count > 0);
-    const struct message *first = &channel->inbox[channel->first];
+    INVARIANT(channel->first);
+    const struct message *first = &channel->first->message;
     if (first->kind == MESSAGE_ABORT)
         return message_result(first, NULL);
     INVARIANT(message_is_final_head(first));
-    const struct message *last =
-        &channel->inbox[(channel->first + channel->count - 1) & (channel->capacity - 1)];
-    return call_result_of(first->head, message_trailers(last), NULL);
+    return call_result_of(first->head, message_trailers(&channel->last->message), NULL);
 }
 
 /* What a message costs to hold, in bytes, however small its payload. */

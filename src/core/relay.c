@@ -15,6 +15,20 @@ void relay_open(struct relay *relay, struct stage *stage)
                             &relay->task);
 }
 
+void relay_prepare(struct relay *relay, struct head *request, struct call_context *context)
+{
+    INVARIANT(!relay->next);
+    relay->next = call_new(request, context, &relay->task);
+}
+
+void relay_send(struct relay *relay, struct stage *stage)
+{
+    if (relay->next->has_ended && !channel_peer_closed(relay->caller) &&
+        !channel_peek(relay->caller))
+        task_cancel(&relay->task);
+    stage_accept(stage, relay->next->peer);
+}
+
 void relay_hand_on(struct relay *relay, struct stage *stage)
 {
     struct channel *caller = relay->caller;
@@ -45,17 +59,8 @@ bool relay_next(struct relay *relay, struct message *message)
 void relay_all(struct relay *relay)
 {
     relay_request(relay);
-    while (relay_peek(relay))
-        relay_pass(relay);
-}
-
-bool relay_is_over(const struct relay *relay)
-{
-    const struct channel *caller = relay->caller, *next = relay->next;
-    if (!caller || channel_peer_closed(caller))
-        return true;
-    /* A tunnel that one side has half-closed still carries the other's bytes. */
-    return caller->has_ended && (!next || (channel_peer_closed(next) && !next->count));
+    RELAY_EACH (message, relay)
+        continue;
 }
 
 void relay_deinit(struct relay *relay)

@@ -1,7 +1,5 @@
 #include "core/runtime.h"
 
-#include <stdlib.h>
-
 /* Lateness below this is the ordinary cost of waking up. */
 #define LAG_FLOOR_NS MILLISECOND
 
@@ -15,13 +13,12 @@ void runtime_init(struct runtime *runtime, int64_t epoch_ns)
 
 void runtime_deinit(struct runtime *runtime)
 {
-    INVARIANT(runtime->timer_count == 0 && list_is_empty(&runtime->queue));
-    free(runtime->heap);
+    INVARIANT(!runtime->next_timer && list_is_empty(&runtime->queue));
 }
 
 int64_t runtime_next_deadline(const struct runtime *runtime)
 {
-    return runtime->timer_count ? runtime->heap[1].deadline_ns : NEVER;
+    return runtime->next_timer ? runtime->next_timer->deadline_ns : NEVER;
 }
 
 void runtime_set_time(struct runtime *runtime, int64_t now_ns)
@@ -49,7 +46,7 @@ bool runtime_fire_next(struct runtime *runtime)
 {
     if (runtime_next_deadline(runtime) > runtime->now_ns)
         return false;
-    struct timer *timer = runtime->heap[1].timer;
+    struct timer *timer = runtime->next_timer;
     int64_t others_late_ns = runtime->lag.late_ns;
     runtime->lag.late_ns = runtime->now_ns - timer->deadline_ns;
     timer_stop(timer);
@@ -68,34 +65,49 @@ bool runtime_step(struct runtime *runtime, int64_t limit_ns)
     return runtime_fire_next(runtime);
 }
 
-static bool is_before(struct heap_entry a, struct heap_entry b)
+static inline bool is_before(const struct timer *a, const struct timer *b)
 {
-    if (__builtin_expect(a.deadline_ns == b.deadline_ns, false))
-        return a.timer->sequence < b.timer->sequence;
-    return a.deadline_ns < b.deadline_ns;
+    if (__builtin_expect(a->deadline_ns == b->deadline_ns, false))
+        return a->sequence < b->sequence;
+    return a->deadline_ns < b->deadline_ns;
 }
 
-static void place(struct heap_entry *heap, struct heap_entry entry, size_t slot)
+/* Makes `*link` point to `timer`, which may be NULL. */
+static inline void attach(struct timer **link, struct timer *timer)
 {
-    heap[slot] = entry;
-    entry.timer->slot = (uint32_t)slot;
+    *link = timer;
+    if (timer)
+        timer->link = link;
 }
 
-/* Puts `entry` in the hole at `slot`, then moves it up or down to where it belongs. */
-static void settle(struct runtime *runtime, struct heap_entry entry, size_t slot)
+/* Joins two heaps. The `sibling` and `link` of the root that it returns are the caller's to set. */
+static inline struct timer *meld(struct timer *a, struct timer *b)
 {
-    struct heap_entry *heap = runtime->heap;
-    size_t count = runtime->timer_count;
-    for (; slot > 1 && is_before(entry, heap[slot / 2]); slot /= 2)
-        place(heap, heap[slot / 2], slot);
-    for (size_t child = slot * 2; child <= count; slot = child, child *= 2) {
-        if (child < count)
-            child += is_before(heap[child + 1], heap[child]);
-        if (!is_before(heap[child], entry))
+    struct timer *parent = is_before(a, b) ? a : b, *child = parent == a ? b : a;
+    attach(&child->sibling, parent->first_child);
+    attach(&parent->first_child, child);
+    return parent;
+}
+
+/* Joins a list of heaps: first in pairs, and then the pairs from the last to the first. That order
+ * is what keeps the cost logarithmic (Fredman, Sedgewick, Sleator and Tarjan, 1986). */
+static struct timer *meld_siblings(struct timer *first)
+{
+    struct timer *pairs = NULL, *root = first;
+    while (root->sibling) {
+        struct timer *rest = root->sibling->sibling;
+        root = meld(root, root->sibling);
+        if (!rest)
             break;
-        place(heap, heap[child], slot);
+        root->sibling = pairs;
+        pairs = root;
+        root = rest;
     }
-    place(heap, entry, slot);
+    for (struct timer *earlier; pairs; pairs = earlier) {
+        earlier = pairs->sibling;
+        root = meld(root, pairs);
+    }
+    return root;
 }
 
 static void start(struct timer *timer, struct task *task, int64_t deadline_ns, uint64_t rank)
@@ -108,15 +120,11 @@ static void start(struct timer *timer, struct task *task, int64_t deadline_ns, u
     timer->task = task;
     if (timer_is_running(timer) && timer->deadline_ns == deadline_ns)
         return;
+    timer_stop(timer);
     timer->deadline_ns = deadline_ns;
     timer->sequence = rank | runtime->sequence++;
-    if (!timer_is_running(timer)) {
-        timer->slot = (uint32_t)++runtime->timer_count;
-        if (timer->slot >= runtime->heap_capacity)
-            runtime->heap = array_reserve(runtime->heap, timer->slot + 1, &runtime->heap_capacity,
-                                          sizeof(*runtime->heap));
-    }
-    settle(runtime, (struct heap_entry){deadline_ns, timer}, timer->slot);
+    timer->first_child = timer->sibling = NULL;
+    attach(&runtime->next_timer, runtime->next_timer ? meld(runtime->next_timer, timer) : timer);
 }
 
 void timer_start(struct timer *timer, struct task *task, int64_t deadline_ns)
@@ -129,15 +137,22 @@ void timer_start_last(struct timer *timer, struct task *task, int64_t deadline_n
     start(timer, task, deadline_ns, SEQUENCE_LAST);
 }
 
+/* Its children, as one heap, take its place. */
+__attribute__((noinline)) static void remove_from_heap(struct timer *timer)
+{
+    struct timer *successor = timer->sibling;
+    if (timer->first_child) {
+        successor = meld_siblings(timer->first_child);
+        attach(&successor->sibling, timer->sibling);
+    }
+    attach(timer->link, successor);
+    timer->link = NULL;
+}
+
 void timer_stop(struct timer *timer)
 {
-    if (!timer_is_running(timer))
-        return;
-    struct runtime *runtime = timer->task->runtime;
-    struct heap_entry last = runtime->heap[runtime->timer_count--];
-    if (last.timer != timer)
-        settle(runtime, last, timer->slot);
-    timer->slot = 0;
+    if (timer_is_running(timer))
+        remove_from_heap(timer);
 }
 
 void signal_init(struct signal *signal)

@@ -21,8 +21,11 @@ struct timer {
     struct task *task;
     int64_t deadline_ns;
     uint64_t sequence;
-    uint32_t slot; /* Its place in the heap, from 1; 0 when stopped. */
-    bool is_exact; /* For the owner to set. Being on time is worth a little CPU. */
+    /* Running timers form a pairing heap: each comes before its children. */
+    struct timer *first_child;
+    struct timer *sibling;
+    struct timer **link; /* What points to it there; NULL when stopped. */
+    bool is_exact;       /* For the owner to set. Being on time is worth a little CPU. */
 };
 
 /* Something that tasks can wait for. */
@@ -48,20 +51,12 @@ struct lag {
     int64_t recent_ns;
 };
 
-/* The deadline is copied here so that ordering the heap touches no timer. */
-struct heap_entry {
-    int64_t deadline_ns;
-    struct timer *timer;
-};
-
 struct runtime {
     int64_t now_ns;   /* Since the runtime began. */
     int64_t epoch_ns; /* The wall clock when it began. */
     struct lag lag;
     struct list queue;
-    struct heap_entry *heap;
-    size_t timer_count;
-    size_t heap_capacity;
+    struct timer *next_timer; /* The root of the heap, or NULL. */
     uint64_t sequence;
     bool stopping; /* Asks the driver to return. */
 };
@@ -88,7 +83,7 @@ int64_t runtime_next_deadline(const struct runtime *runtime);
 
 static inline bool runtime_next_is_exact(const struct runtime *runtime)
 {
-    return runtime->timer_count && runtime->heap[1].timer->is_exact;
+    return runtime->next_timer && runtime->next_timer->is_exact;
 }
 
 static inline int64_t runtime_wall_ns(const struct runtime *runtime)
@@ -129,7 +124,7 @@ void timer_stop(struct timer *timer);
 
 static inline bool timer_is_running(const struct timer *timer)
 {
-    return timer->slot != 0;
+    return timer->link != NULL;
 }
 
 void signal_init(struct signal *signal);

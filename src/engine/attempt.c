@@ -196,19 +196,19 @@ static bool can_judge_pace(const struct attempt *attempt)
            attempt->detector.format == STREAM_DECLARED;
 }
 
-static void pass_or_hold(struct attempt *attempt, const struct message *message)
+/* Returns the next message. */
+static struct message *pass_or_hold(struct attempt *attempt, struct message *message)
 {
     struct relay *relay = &attempt->relay;
-    if (attempt->detector.format == STREAM_NONE || attempt->has_stream) {
-        relay_pass(relay);
-        return;
-    }
+    if (attempt->detector.format == STREAM_NONE || attempt->has_stream)
+        return relay_advance(relay, message);
     bool is_last = message_is_last(message),
          fits = message_buffer_has_room(&attempt->held, message);
     message_buffer_append(&attempt->held, channel_take(relay->next));
     if (is_last || !fits)
         release_held(attempt, !is_last && can_judge_pace(attempt) &&
                                   stream_detector_guesses(&attempt->detector));
+    return relay_peek(relay);
 }
 
 /* Returns when to look again, if nothing comes before then. */
@@ -279,7 +279,8 @@ static void on_attempt(struct task *task)
         discount_dial(attempt);
     if (relay_request(relay))
         attempt->heard_ns = relay_now(relay);
-    for (struct message *message; (message = relay_peek(relay)); pass_or_hold(attempt, message))
+    for (struct message *message = relay_peek(relay); message;
+         message = pass_or_hold(attempt, message))
         watch(attempt, message);
 
     if (!relay_is_over(relay))
@@ -344,8 +345,10 @@ static void attempt_accept(struct stage *base, struct channel *channel)
         .lag_at_start_ns = stage->runtime->lag.total_ns,
     };
     relay_init(&attempt->relay, stage->runtime, channel, on_attempt);
-    attempt->relay.next =
-        call_open(stage->next, channel_request(channel), context, &attempt->relay.task);
+    /* Its task still runs at once, to set the timer. */
+    relay_prepare(&attempt->relay, channel_request(channel), context);
+    relay_request(&attempt->relay);
+    stage_accept(stage->next, attempt->relay.next->peer);
     call_context_release(context);
 }
 

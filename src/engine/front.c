@@ -127,7 +127,7 @@ static void pass_body(struct request *request)
 static void pass_response(struct request *request)
 {
     struct relay *relay = &request->relay;
-    for (struct message *message; (message = relay_peek(relay)); relay_pass(relay)) {
+    RELAY_EACH (message, relay) {
         if (message->kind == MESSAGE_ABORT && !request->has_response) {
             respond_to_failure(request, message->failure);
             break;
@@ -259,7 +259,11 @@ static void front_accept(struct stage *base, struct channel *channel)
                                 .allowance_ns = GREATER(FIRST_ALLOWANCE_NS, stage->total_ns)};
     relay_init(&request->relay, stage->runtime, channel, on_request);
     start_pacing(request);
-    relay_open(&request->relay, stage->next);
+    relay_prepare(&request->relay, channel_request(channel), context);
+    pass_body(request);
+    relay_send(&request->relay, stage->next);
+    if (request->downstream)
+        task_schedule(&request->relay.task);
 }
 
 static void front_stage_free(struct stage *stage)

@@ -357,7 +357,7 @@ static void on_attempt(struct task *task)
         return;
     if (!watched->call)
         identify(watched);
-    for (const struct message *message; (message = relay_peek(relay)); relay_pass(relay))
+    RELAY_EACH (message, relay)
         watch_response(watched, message);
     if (!relay_is_over(relay))
         return;

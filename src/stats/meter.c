@@ -234,7 +234,7 @@ static void on_call(struct task *task)
 {
     struct metered_call *call = CONTAINER_OF(task, struct metered_call, relay.task);
     relay_request(&call->relay);
-    for (struct message *message; (message = relay_peek(&call->relay)); relay_pass(&call->relay))
+    RELAY_EACH (message, &call->relay)
         watch(call, message);
     end_if_over(call);
 }
@@ -339,7 +339,10 @@ static void begin(struct meter *meter, struct channel *channel, struct call_cont
     meter->in_flight_count++;
     meter->latest_start_ns = runtime->now_ns;
     relay_init(&call->relay, runtime, channel, call->is_connection ? on_connection : on_call);
-    call->relay.next = call_open(next, channel_request(channel), context, &call->relay.task);
+    relay_prepare(&call->relay, channel_request(channel), context);
+    if (!call->is_connection)
+        relay_request(&call->relay);
+    relay_send(&call->relay, next);
     call_context_release(context);
 }
 

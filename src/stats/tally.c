@@ -2,19 +2,26 @@
 
 #include <stdlib.h>
 
-static void add_status(struct tally *tally, struct status_count added)
+__attribute__((cold, noinline)) static void insert_status(struct tally *tally,
+                                                          struct status_count added)
 {
     size_t at = 0;
     while (at < tally->status_count && tally->statuses[at].status < added.status)
         at++;
-    if (at < tally->status_count && tally->statuses[at].status == added.status) {
-        tally->statuses[at].count += added.count;
-        return;
-    }
     RESERVE(tally->statuses, tally->status_count, tally->status_capacity);
     memmove(&tally->statuses[at + 1], &tally->statuses[at],
             (tally->status_count++ - at) * sizeof(added));
     tally->statuses[at] = added;
+}
+
+static inline void add_status(struct tally *tally, struct status_count added)
+{
+    for (size_t i = 0; i < tally->status_count; i++)
+        if (tally->statuses[i].status == added.status) {
+            tally->statuses[i].count += added.count;
+            return;
+        }
+    insert_status(tally, added);
 }
 
 static void add_grpc_code(struct tally *tally, enum grpc_code code, uint64_t count)

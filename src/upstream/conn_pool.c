@@ -21,7 +21,7 @@ struct conn_pool {
     struct version_choice versions;
     /* Those that can take a call: of HTTP/1.1, and of HTTP/2. The one used last is at the end. */
     struct list idle[2];
-    struct list busy; /* With those that are pinned, whatever they are doing. */
+    struct list connections; /* All of them. One that is pinned is never in `idle`. */
     size_t idle_count;
     uint32_t generation;      /* Connections of an earlier one are not used again. */
     struct dial *shared_dial; /* Of an HTTP/2 connection, or NULL. */
@@ -32,13 +32,13 @@ struct conn_pool {
 /* There may be very many raw ones, so what only HTTP needs is allocated apart. */
 struct connection {
     struct list node;
+    struct list idle_node;
     struct task task;
     struct conn_pool *pool;
     struct upstream_conn *conn;
     struct timer *expiry; /* NULL until it first has one. */
     struct pin *pin;      /* NULL unless it is pinned. */
     uint32_t generation;  /* The pool's, when the dial began. */
-    bool is_idle;
     bool is_http2;
 };
 
@@ -68,15 +68,25 @@ struct dial {
     int64_t deadline_ns;
 };
 
-static void connection_move(struct connection *connection, struct list *list)
+static bool is_idle(const struct connection *connection)
 {
-    struct conn_pool *pool = connection->pool;
-    pool->idle_count -= connection->is_idle;
-    connection->is_idle = list && list != &pool->busy;
-    pool->idle_count += connection->is_idle;
-    list_remove(&connection->node);
-    if (list)
-        list_append(list, &connection->node);
+    return list_is_linked(&connection->idle_node);
+}
+
+static inline void mark_idle(struct connection *connection)
+{
+    if (is_idle(connection))
+        return;
+    list_append(&connection->pool->idle[connection->is_http2], &connection->idle_node);
+    connection->pool->idle_count++;
+}
+
+static inline void mark_busy(struct connection *connection)
+{
+    if (!is_idle(connection))
+        return;
+    list_remove(&connection->idle_node);
+    connection->pool->idle_count--;
 }
 
 static void pin_free(struct pin *pin)
@@ -89,7 +99,8 @@ static void pin_free(struct pin *pin)
 
 static void connection_free(struct connection *connection)
 {
-    connection_move(connection, NULL);
+    mark_busy(connection);
+    list_remove(&connection->node);
     connection->conn->close(connection->conn);
     if (connection->pin)
         pin_free(connection->pin);
@@ -113,7 +124,7 @@ static bool is_worth_keeping(const struct connection *connection)
     if (connection->pin)
         return connection->pin->downstream && !connection->pin->downstream->is_closed;
     return connection->generation == pool->generation &&
-           (connection->is_idle || pool->idle_count < IDLE_LIMIT);
+           (is_idle(connection) || pool->idle_count < IDLE_LIMIT);
 }
 
 /* Each response puts the expiry off, so the timer is left to fire early and be set again. */
@@ -132,14 +143,13 @@ static void await_expiry(struct connection *connection)
 static void on_conn_change(struct task *task)
 {
     struct connection *connection = CONTAINER_OF(task, struct connection, task);
-    struct conn_pool *pool = connection->pool;
     enum conn_state state = connection->conn->state;
     if (can_carry(connection) && is_worth_keeping(connection)) {
-        if (!connection->pin && !connection->is_idle)
-            connection_move(connection, &pool->idle[connection->is_http2]);
+        if (!connection->pin)
+            mark_idle(connection);
         await_expiry(connection);
     } else if (state == CONN_BUSY || state == CONN_SHARED) {
-        connection_move(connection, &pool->busy);
+        mark_busy(connection);
     } else {
         connection_free(connection);
     }
@@ -171,7 +181,7 @@ static void pin(struct connection *connection, struct downstream *downstream)
 static void connection_carry(struct connection *connection, struct channel *channel)
 {
     struct conn_pool *pool = connection->pool;
-    connection_move(connection, &pool->busy);
+    mark_busy(connection);
     const struct head *request = channel_request(channel);
     bool authenticates = !connection->is_http2 && must_pin(pool, request);
     if (authenticates && request->downstream)
@@ -183,7 +193,7 @@ static void connection_carry(struct connection *connection, struct channel *chan
         pool->config.on_send(pool->config.context, channel->call);
     connection->conn->carry(connection->conn, channel);
     if (connection->conn->state == CONN_SHARED && connection->generation == pool->generation)
-        connection_move(connection, &pool->idle[true]);
+        mark_idle(connection);
 }
 
 static struct connection *find_connection(struct conn_pool *pool, const struct head *request)
@@ -197,8 +207,8 @@ static struct connection *find_connection(struct conn_pool *pool, const struct h
     }
     struct list *idle = &pool->idle[version_choose(&pool->versions, request) == HTTP_VERSION_2];
     for (struct list *node = idle->previous; node != idle; node = node->previous)
-        if (can_carry(CONTAINER_OF(node, struct connection, node)))
-            return CONTAINER_OF(node, struct connection, node);
+        if (can_carry(CONTAINER_OF(node, struct connection, idle_node)))
+            return CONTAINER_OF(node, struct connection, idle_node);
     return NULL;
 }
 
@@ -259,6 +269,7 @@ static void dial_succeed(struct dial *dial)
 {
     struct connection *connection = NEW(struct connection);
     connection->pool = dial->pool;
+    list_append(&dial->pool->connections, &connection->node);
     connection->conn = dial->conn;
     connection->generation = dial->generation;
     task_init(&connection->task, dial->relay.task.runtime, on_conn_change);
@@ -439,29 +450,22 @@ static void pool_accept(struct stage *stage, struct channel *channel)
         dial_start(pool, channel);
 }
 
-static void free_connections(struct list *list)
-{
-    struct list *node;
-    while ((node = list_shift(list)))
-        connection_free(CONTAINER_OF(node, struct connection, node));
-}
-
 void conn_pool_retire_connections(struct stage *stage)
 {
     struct conn_pool *pool = CONTAINER_OF(stage, struct conn_pool, stage);
     pool->generation++;
-    free_connections(&pool->idle[false]);
+    LIST_EACH (node, &pool->idle[false])
+        connection_free(CONTAINER_OF(node, struct connection, idle_node));
     LIST_EACH (node, &pool->idle[true])
-        on_conn_change(&CONTAINER_OF(node, struct connection, node)->task);
+        on_conn_change(&CONTAINER_OF(node, struct connection, idle_node)->task);
 }
 
 static void pool_stop(struct stage *stage)
 {
     struct conn_pool *pool = CONTAINER_OF(stage, struct conn_pool, stage);
     pool->is_stopped = true;
-    free_connections(&pool->idle[false]);
-    free_connections(&pool->idle[true]);
-    free_connections(&pool->busy);
+    LIST_EACH (node, &pool->connections)
+        connection_free(CONTAINER_OF(node, struct connection, node));
 }
 
 static void pool_free(struct stage *stage)
@@ -485,6 +489,6 @@ struct stage *conn_pool_new(struct driver *driver, const struct conn_pool_config
     list_init(&pool->idle[false]);
     list_init(&pool->idle[true]);
     list_init(&pool->waiting);
-    list_init(&pool->busy);
+    list_init(&pool->connections);
     return &pool->stage;
 }

@@ -136,17 +136,25 @@ static void on_send(void *context, const struct call *call)
     call->context->forwarded = true;
 }
 
+static void pass_request(struct forwarding *forwarding)
+{
+    upload_pump(&forwarding->upload, forwarding->relay.caller, forwarding->relay.next);
+    if (forwarding->upload.message_buffer.bytes > UNPROCESSED_BODY_LIMIT &&
+        !forwarding->is_idempotent)
+        upload_forget(&forwarding->upload);
+}
+
 static void send_upstream(struct forwarding *forwarding)
 {
     struct forward *forward = forwarding->forward;
     struct relay *relay = &forwarding->relay;
-    relay->next = call_new(forwarding->request, channel_context(relay->caller), &relay->task);
+    relay_prepare(relay, forwarding->request, channel_context(relay->caller));
+    pass_request(forwarding);
     struct stage *layer = channel_request_state(relay->caller) ? forward->config.layer
                                                                : forward->config.layer_forward;
     if (layer)
         on_send(forward, relay->next->call);
-    stage_accept(layer ? layer : forward->pool, relay->next->peer);
-    task_schedule(&relay->task);
+    relay_send(relay, layer ? layer : forward->pool);
 }
 
 /* The upstream closed a pooled connection just as it was reused. That is the pool's doing, not the
@@ -161,6 +169,7 @@ static void resend(struct forwarding *forwarding, struct failure failure)
         conn_pool_retire_connections(forwarding->forward->pool);
     upload_rewind(&forwarding->upload);
     send_upstream(forwarding);
+    task_schedule(&forwarding->relay.task);
 }
 
 static void report_real_error(struct forwarding *forwarding, const char *reason, int status)
@@ -232,14 +241,11 @@ static void on_forwarding(struct task *task)
 {
     struct forwarding *forwarding = CONTAINER_OF(task, struct forwarding, relay.task);
     struct relay *relay = &forwarding->relay;
-    upload_pump(&forwarding->upload, relay->caller, relay->next);
-    if (forwarding->upload.message_buffer.bytes > UNPROCESSED_BODY_LIMIT &&
-        !forwarding->is_idempotent)
-        upload_forget(&forwarding->upload);
-
-    for (struct message *message; (message = relay_peek(relay));) {
+    pass_request(forwarding);
+    for (struct message *message = relay_peek(relay); message;) {
         if (message->kind == MESSAGE_ABORT) {
             on_failure(forwarding, channel_take(relay->next).failure);
+            message = relay_peek(relay);
             continue;
         }
         if (message->kind == MESSAGE_HEAD)
@@ -252,7 +258,7 @@ static void on_forwarding(struct task *task)
         grpc_web_follow(&forwarding->grpc_web, message);
         if (forwarding->response && message->kind != MESSAGE_DATA)
             note_result(forwarding, message_result(message, forwarding->response));
-        relay_pass(relay);
+        message = relay_advance(relay, message);
     }
     end_failed_grpc_web(forwarding);
     if (!relay_is_over(relay))

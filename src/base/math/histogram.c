@@ -9,11 +9,21 @@
 #define PRECISION_BITS 7
 #define FIRST_BITS 2
 
+/* How many of a sample's low bits its bucket ignores. */
+static unsigned shift_of(int64_t sample)
+{
+    return 63 - (unsigned)__builtin_clzll((uint64_t)sample | 1U << PRECISION_BITS) - PRECISION_BITS;
+}
+
 static uint32_t index_of(int64_t sample)
 {
-    uint64_t value = (uint64_t)sample;
-    unsigned shift = 63 - (unsigned)__builtin_clzll(value | 1U << PRECISION_BITS) - PRECISION_BITS;
-    return (shift << PRECISION_BITS) + (uint32_t)(value >> shift);
+    return (shift_of(sample) << PRECISION_BITS) + (uint32_t)(sample >> shift_of(sample));
+}
+
+/* The least sample of the bucket after that of `sample`. */
+static int64_t next_bucket(int64_t sample)
+{
+    return ((sample >> shift_of(sample)) + 1) << shift_of(sample);
 }
 
 static size_t slots_of(const struct histogram *histogram)
@@ -27,15 +37,15 @@ size_t histogram_slots(const struct histogram *histogram)
     return slots_of(histogram);
 }
 
-/* The bucket of that index, or the empty slot where it belongs. Multiplying by the golden ratio
+/* The bucket of that sample, or the empty slot where it belongs. Multiplying by the golden ratio
  * spreads a run of neighbouring indexes evenly, so they hardly ever collide. */
-static struct histogram_bucket *slot_for(const struct histogram *histogram, uint32_t index)
+static inline struct histogram_bucket *slot_for(const struct histogram *histogram, int64_t sample)
 {
     size_t mask = ((size_t)1 << histogram->bits) - 1;
-    size_t slot = index * UINT32_C(0x9e3779b9) >> (32 - histogram->bits);
+    size_t slot = index_of(sample) * UINT32_C(0x9e3779b9) >> (32 - histogram->bits);
     /* One branch, which is rarely taken: whether a slot is empty cannot be predicted. */
     while ((histogram->buckets[slot].count != 0) &
-           (index_of(histogram->buckets[slot].largest) != index))
+           ((histogram->buckets[slot].largest ^ sample) >> shift_of(sample) != 0))
         slot = (slot + 1) & mask;
     return &histogram->buckets[slot];
 }
@@ -70,11 +80,11 @@ static void grow(struct histogram *histogram, size_t wanted)
     histogram->buckets = xcalloc(slots_of(histogram), sizeof(*histogram->buckets));
     for (size_t i = 0; i < slots_of(&old); i++)
         if (old.buckets[i].count)
-            *slot_for(histogram, index_of(old.buckets[i].largest)) = old.buckets[i];
+            *slot_for(histogram, old.buckets[i].largest) = old.buckets[i];
     const uint8_t *at = old.packed;
     for (size_t i = 0; !old.bits && i < old.used; i++) {
         struct histogram_bucket bucket = take_bucket(&at);
-        *slot_for(histogram, index_of(bucket.largest)) = bucket;
+        *slot_for(histogram, bucket.largest) = bucket;
     }
     free(old.buckets);
 }
@@ -83,7 +93,7 @@ static inline void add_bucket(struct histogram *histogram, struct histogram_buck
 {
     if (histogram->used >= slots_of(histogram) / 2)
         grow(histogram, histogram->used + 1);
-    struct histogram_bucket *bucket = slot_for(histogram, index_of(added.largest));
+    struct histogram_bucket *bucket = slot_for(histogram, added.largest);
     histogram->used += !bucket->count;
     histogram->samples += added.count;
     bucket->count += added.count;
@@ -124,8 +134,8 @@ int64_t histogram_percentile(const struct histogram *histogram, double percentil
         if (histogram->buckets[i].count)
             least = LESSER(least, histogram->buckets[i].largest);
     uint64_t seen = 0;
-    for (uint32_t index = index_of(least);; index++) {
-        const struct histogram_bucket *bucket = slot_for(histogram, index);
+    for (int64_t sample = least;; sample = next_bucket(sample)) {
+        const struct histogram_bucket *bucket = slot_for(histogram, sample);
         if ((seen += bucket->count) >= wanted)
             return bucket->largest;
     }

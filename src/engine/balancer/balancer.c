@@ -146,7 +146,7 @@ static void on_call(struct task *task)
 {
     struct balanced_call *call = CONTAINER_OF(task, struct balanced_call, relay.task);
     relay_request(&call->relay);
-    for (struct message *message; (message = relay_peek(&call->relay)); relay_pass(&call->relay))
+    RELAY_EACH (message, &call->relay)
         watch(call, message);
     if (!relay_is_over(&call->relay))
         return;

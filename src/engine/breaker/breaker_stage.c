@@ -56,7 +56,14 @@ static void let_through(struct breaker_call *call)
                           relay_now(&call->relay));
     call->is_settled = false;
     call->life = call->stage->life;
-    relay_open(&call->relay, call->stage->next);
+    struct relay *relay = &call->relay;
+    if (ticket->is_probe || ticket->deadline_ns != NEVER) {
+        relay_open(relay, call->stage->next);
+        return;
+    }
+    relay_prepare(relay, channel_request(relay->caller), channel_context(relay->caller));
+    relay_request(relay);
+    relay_send(relay, call->stage->next);
 }
 
 static void on_tick(struct task *task)
@@ -225,7 +232,7 @@ static void on_call(struct task *task)
     if (call->relay.caller)
         discount_caller(call);
     relay_request(&call->relay);
-    for (struct message *message; (message = relay_peek(&call->relay)); relay_pass(&call->relay))
+    RELAY_EACH (message, &call->relay)
         watch(call, message);
     if (!relay_is_over(&call->relay) && call->ticket.is_probe && !call->is_settled)
         yield_if_slow(call);

@@ -116,7 +116,7 @@ static void pass_response(struct diversion *diversion)
     struct relay *relay = &diversion->call.relay;
     upload_forget(&diversion->upload);
     relay_request(relay);
-    for (struct message *message; (message = relay_peek(relay)); relay_pass(relay))
+    RELAY_EACH (message, relay)
         if (message->kind == MESSAGE_DATA && diversion->deadline_ns != NEVER)
             stream_detector_feed(&diversion->detector, blob_slice(message->data), relay_now(relay));
     if (relay_is_over(relay) || relay_now(relay) < diversion->deadline_ns)

@@ -56,10 +56,13 @@ static bool breaker_is_closed(const struct retry_stage *stage)
 
 static void start_try(struct retrying *retrying)
 {
+    struct relay *relay = &retrying->relay;
     retrying->step = RETRY_HOLDING;
     retrying->tries++;
     retrying->stage->limit.tries++;
-    relay_open(&retrying->relay, retrying->stage->next);
+    relay_prepare(relay, channel_request(relay->caller), channel_context(relay->caller));
+    upload_pump(&retrying->upload, relay->caller, relay->next);
+    relay_send(relay, retrying->stage->next);
 }
 
 static void close_try(struct retrying *retrying)
@@ -296,13 +299,14 @@ static bool is_final_already(const struct retrying *retrying, const struct messa
     return result.kind == RESULT_SUCCESS && !result_set_has(&retrying->stage->config.on, &result);
 }
 
-static void pass(struct retrying *retrying, const struct message *message)
+/* Returns the next message. */
+static struct message *pass(struct retrying *retrying, struct message *message)
 {
     if (retrying->stage->config.throttle.capacity && message_is_final_head(message))
         retrying->passed = head_retain(message->head);
     else if (retrying->passed && message_is_last(message))
         tell_throttle(retrying->stage, message_result(message, retrying->passed));
-    relay_pass(&retrying->relay);
+    return relay_advance(&retrying->relay, message);
 }
 
 static void wait_to_retry(struct retrying *retrying)
@@ -357,15 +361,17 @@ static void on_retrying(struct task *task)
     struct relay *relay = &retrying->relay;
     if (relay->next)
         upload_pump(&retrying->upload, relay->caller, relay->next);
-    for (const struct message *message; (message = relay_peek(relay));) {
+    for (struct message *message = relay_peek(relay); message;) {
         if (is_final_already(retrying, message)) {
             retrying->step = RETRY_STREAMING;
             leave_limit(retrying);
         }
-        if (retrying->step == RETRY_STREAMING)
-            pass(retrying, message);
-        else
+        if (retrying->step == RETRY_STREAMING) {
+            message = pass(retrying, message);
+        } else {
             hold(retrying, channel_take(relay->next));
+            message = relay_peek(relay);
+        }
     }
     if (retrying->step == RETRY_WAITING && !relay_is_over(relay))
         wait_to_retry(retrying);

@@ -243,7 +243,7 @@ static void on_front_call(struct task *task)
          (message = channel_peek(relay->caller)) && channel_has_room(relay->next);
          channel_pass(relay->caller, relay->next))
         watch_request(tapped, message);
-    for (const struct message *message; (message = relay_peek(relay)); relay_pass(relay))
+    RELAY_EACH (message, relay)
         watch_response(tapped, message);
     if (!relay_is_over(relay))
         return;
@@ -287,7 +287,7 @@ static void on_back_call(struct task *task)
     struct tapped *tapped = CONTAINER_OF(task, struct tapped, relay.task);
     struct relay *relay = &tapped->relay;
     relay_request(relay);
-    for (const struct message *message; (message = relay_peek(relay)); relay_pass(relay))
+    RELAY_EACH (message, relay)
         watch_upstream(tapped, message);
     if (relay_is_over(relay))
         tapped_free(tapped);

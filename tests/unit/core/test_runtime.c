@@ -1,6 +1,6 @@
 /* The timer heap, the run queue and the ports that calls are made of. */
 #include "base/math/random.h"
-#include "core/call.h"
+#include "core/relay.h"
 #include "support/test.h"
 
 static struct runtime runtime;
@@ -54,6 +54,29 @@ TEST(timers_fire_at_their_deadlines_however_they_were_moved_and_stopped)
         assert_int_equal(probes[i].runs, deadlines_ns[i] != NEVER);
         assert_int_equal(probes[i].runs ? probes[i].ran_ns : NEVER, deadlines_ns[i]);
     }
+}
+
+TEST(timers_that_are_moved_and_stopped_while_others_fire_keep_their_order)
+{
+    struct probe probes[300];
+    set_up(probes, COUNT_OF(probes));
+    for (uint64_t turn = 0; turn < 20000; turn++) {
+        struct probe *moved = &probes[random_derive(turn, 1) % COUNT_OF(probes)], *first = NULL;
+        int64_t deadline_ns = runtime.now_ns + (int64_t)(random_derive(turn, 2) % 200);
+        timer_start(&moved->timer, &moved->task, turn % 5 ? deadline_ns : NEVER);
+        for (struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++) {
+            const struct timer *timer = &probe->timer;
+            if (timer_is_running(timer) &&
+                (!first || timer->deadline_ns < first->timer.deadline_ns ||
+                 (timer->deadline_ns == first->timer.deadline_ns &&
+                  timer->sequence < first->timer.sequence)))
+                first = probe;
+        }
+        assert_ptr_equal(runtime.next_timer, first ? &first->timer : NULL);
+        if (turn % 3 == 0)
+            runtime_step(&runtime, NEVER);
+    }
+    run_to_the_end();
 }
 
 TEST(timers_of_one_deadline_fire_in_the_order_set_and_new_traffic_last)
@@ -122,14 +145,116 @@ TEST(a_port_fills_up_keeps_its_order_and_wakes_the_sender_when_there_is_room)
     run_to_the_end();
 }
 
+/* A stage between the test's two ends of a call. It notes what it is shown. */
+static struct {
+    struct relay relay;
+    struct channel *caller, *callee;
+    int runs;
+    int shown;
+} middle;
+
+static void on_middle(struct task *task)
+{
+    (void)task;
+    middle.runs++;
+    relay_request(&middle.relay);
+    RELAY_EACH (message, &middle.relay)
+        middle.shown++;
+}
+
+static void keep_callee(struct stage *stage, struct channel *channel)
+{
+    (void)stage;
+    middle.callee = channel;
+}
+
+static void call_through_middle(bool is_whole)
+{
+    runtime_init(&runtime, 0);
+    struct head_draft draft;
+    draft_init(&draft, NULL);
+    draft.head.method = SLICE("GET");
+    draft.head.target = SLICE("/");
+    struct head *request = head_build(&draft);
+    middle.caller = call_new(request, NULL, NULL);
+    middle.runs = middle.shown = 0;
+    if (is_whole)
+        channel_send_end(middle.caller, NULL);
+    relay_init(&middle.relay, &runtime, middle.caller->peer, on_middle);
+    relay_prepare(&middle.relay, request, NULL);
+    relay_request(&middle.relay);
+    relay_send(&middle.relay, &(struct stage){.accept = keep_callee});
+    head_release(request);
+    runtime_drain(&runtime);
+}
+
+static void end_call_through_middle(void)
+{
+    channel_close(&middle.caller);
+    relay_deinit(&middle.relay);
+    channel_close(&middle.callee);
+    run_to_the_end();
+}
+
+static void send_status(int status)
+{
+    struct head_draft draft;
+    draft_init_response(&draft, status);
+    channel_send_head(middle.callee, head_build(&draft));
+}
+
+TEST(a_relay_is_spared_its_first_run_only_by_a_whole_request)
+{
+    for (int is_whole = 0; is_whole < 2; is_whole++) {
+        call_through_middle(is_whole);
+        assert_int_equal(middle.runs, !is_whole);
+        assert_int_equal(channel_discard(middle.callee), is_whole);
+        end_call_through_middle();
+    }
+}
+
+TEST(a_relay_is_shown_all_of_a_response_and_never_overfills_its_caller)
+{
+    static const struct {
+        int interim_heads, chunks;
+    } cases[] = {{0, 0}, {0, 3}, {1, 3}, {0, 200}};
+    EACH_CASE (row, cases) {
+        call_through_middle(true);
+        if (row->interim_heads)
+            send_status(103);
+        send_status(200);
+        for (int i = 0; i < row->chunks; i++)
+            channel_send_data(middle.callee, blob_new(slice_of(text("%01000d", i))));
+        channel_send_end(middle.callee, NULL);
+
+        int taken = 0, chunks = 0;
+        for (runtime_drain(&runtime); channel_peek(middle.caller); runtime_drain(&runtime)) {
+            assert_holds(middle.caller->queued_bytes < CHANNEL_CAPACITY + 2000);
+            struct message message = channel_take(middle.caller);
+            if (message.kind == MESSAGE_DATA)
+                assert_slice(blob_slice(message.data), text("%01000d", chunks++));
+            message_release(message);
+            taken++;
+        }
+        assert_int_equal(taken, row->interim_heads + row->chunks + 2);
+        assert_int_equal(middle.shown, taken);
+        assert_int_equal(middle.caller->queued_bytes + middle.relay.next->queued_bytes, 0);
+        assert_true(middle.relay.caller->has_ended);
+        end_call_through_middle();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timers_fire_at_their_deadlines_however_they_were_moved_and_stopped),
+        cmocka_unit_test(timers_that_are_moved_and_stopped_while_others_fire_keep_their_order),
         cmocka_unit_test(timers_of_one_deadline_fire_in_the_order_set_and_new_traffic_last),
         cmocka_unit_test(a_timer_never_fires_early_and_lateness_counts_once_as_lag),
         cmocka_unit_test(a_task_scheduled_twice_runs_once_and_a_cancelled_one_never),
         cmocka_unit_test(a_port_fills_up_keeps_its_order_and_wakes_the_sender_when_there_is_room),
+        cmocka_unit_test(a_relay_is_spared_its_first_run_only_by_a_whole_request),
+        cmocka_unit_test(a_relay_is_shown_all_of_a_response_and_never_overfills_its_caller),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

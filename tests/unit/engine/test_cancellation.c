@@ -124,7 +124,7 @@ static void assert_recovers(struct scene *scene)
 {
     heal(scene->faulted);
     pass_time(5 * SECOND);
-    assert_int_equal(bench_runtime()->timer_count, 0);
+    assert_null(bench_runtime()->next_timer);
     assert_stats(scene->top, text("requests: %d, unfinished: 0, in_flight: 0", scene->requests));
     assert_stats(scene->faulted, "unfinished: 0, in_flight: 0");
 

@@ -148,8 +148,8 @@ struct window *pass_phase(int64_t duration_ns)
 bool take_step(void)
 {
     struct runtime *runtime = bench_runtime();
-    if (list_is_empty(&runtime->queue) && runtime->timer_count) {
-        struct timer *timer = runtime->heap[1].timer;
+    if (list_is_empty(&runtime->queue) && runtime->next_timer) {
+        struct timer *timer = runtime->next_timer;
         runtime_set_time(runtime, timer->deadline_ns);
         timer_stop(timer);
         task_schedule(timer->task);
