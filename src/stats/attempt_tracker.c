@@ -1,6 +1,5 @@
 #include "stats/attempt_tracker.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/buffer.h"
@@ -162,6 +161,13 @@ static void end_wait(const struct watched *watched, struct attempt_start *attemp
                               (failed ? GREATER(failed->sent_ns - failed->ended_ns, 0) : 0);
 }
 
+/* Keeps as much of `text` as fits in the zeroed `field`. */
+static void fill(char *field, size_t size, struct slice text)
+{
+    if (text.length)
+        memcpy(field, text.data, LESSER(text.length, size - 1));
+}
+
 static void log_attempt(struct watched *watched, const struct attempt_start *attempt_start,
                         struct slice key)
 {
@@ -184,9 +190,9 @@ static void log_attempt(struct watched *watched, const struct attempt_start *att
         .start = *attempt_start,
         .context = channel_context(watched->relay.caller),
     };
-    snprintf(entry->method, sizeof(entry->method), "%.*s", SLICE_ARGS(request->method));
-    snprintf(entry->path, sizeof(entry->path), "%.*s", SLICE_ARGS(path_of(request)));
-    snprintf(entry->key, sizeof(entry->key), "%.*s", SLICE_ARGS(key));
+    fill(entry->method, sizeof(entry->method), request->method);
+    fill(entry->path, sizeof(entry->path), path_of(request));
+    fill(entry->key, sizeof(entry->key), key);
 }
 
 static struct call_fingerprint fingerprint_of(const struct watched *watched, struct slice key)
