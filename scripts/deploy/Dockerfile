@@ -4,8 +4,9 @@ WORKDIR /src
 COPY . .
 RUN scripts/package "$(uname -m)"
 
-# Squall needs none of Alpine but its CAs. The shell is for jobs such as the one in sweep.yaml.
+# Squall needs none of Alpine but CAs and time zones. The shell is for jobs as in sweep.yaml.
 FROM alpine:3
+RUN apk add --no-cache tzdata
 COPY --from=build /src/build/dist/squall-*64 /usr/local/bin/squall
 COPY --from=build /src/build/dist/squall-*-licences.txt /usr/share/doc/squall/licences.txt
 USER 65532:65532
