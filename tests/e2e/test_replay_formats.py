@@ -1,7 +1,9 @@
 """`squall replay` reads the logs that proxies, dashboards and spreadsheets write."""
 import gzip
 import json
+import os
 from datetime import datetime, timedelta, timezone
+from unittest import mock
 
 from support.access_log import START, STATUSES, ReplayTest, envoy, log_of
 from support.log_lines import alb, envoy_text, haproxy, ingress_nginx, iso, istio
@@ -113,6 +115,8 @@ class TextTest(ReplayTest):
         self.assertIn("--time-zone",
                       self.squall("replay", "log.jsonl", "--config", self.config).stdout)
         self.assertIn("no zone", self.refusal(log, "--time-zone", "Berlin"))
+        with mock.patch.dict(os.environ, TZDIR=str(self.folder / "none")):
+            self.assertIn("install tzdata", self.refusal(log, "--time-zone", "Europe/Berlin"))
 
     def test_an_nginx_format_as_it_stands_in_the_config(self):
         log = lines_of(lambda at, status: f'{at.timestamp() + 0.25:.3f}\t"GET / HTTP/1.1" '

@@ -16,11 +16,16 @@ bool log_clock_init(struct log_clock *clock, const struct log_options *options, 
         return true;
     /* The C library takes a name that it does not know for UTC. */
     const char *folder = getenv("TZDIR");
-    char *path = xformat("%s/%s", folder ? folder : "/usr/share/zoneinfo", options->time_zone);
+    folder = folder ? folder : "/usr/share/zoneinfo";
+    char *path = xformat("%s/%s", folder, options->time_zone);
     struct stat facts;
     bool is_known =
         !strcmp(options->time_zone, "UTC") || (!stat(path, &facts) && S_ISREG(facts.st_mode));
     free(path);
+    if (!is_known && stat(folder, &facts) != 0)
+        return error_set(error, ERROR_INPUT,
+                         "--time-zone: this machine has no %s; install tzdata, or set TZDIR",
+                         folder);
     if (!is_known)
         return error_set(error, ERROR_INPUT,
                          "--time-zone: this machine's tzdata has no zone \"%s\"; give a name such "
