@@ -31,7 +31,8 @@ build_static() {
 # Functions that the work never reached are optimised as they would be with no profile.
 build_static_with_profile() {
     install_packages python3 nginx-light nghttp2-client redis-server
-    build_static "$@" '-fprofile-generate -fprofile-update=atomic'
+    # Debian 13's libgcov calls strtol by a name that Debian 12's glibc does not have.
+    build_static "$@" '-fprofile-generate -fprofile-update=atomic -Wl,--defsym=__isoc23_strtol=strtol'
     find "$2" -name '*.gcda' -delete
     say "profiling it, and building it again"
     SQUALL=$2/squall PYTHONPATH=$root/tests/e2e:$root/tests quietly "${python:?}" -B -m bench.training
