@@ -387,6 +387,8 @@ static void limit_history(struct meter *meter, bool is_server)
     meter->request_log.limit = is_server ? SERVER_LOGGED_REQUESTS : REQUEST_LOG_LIMIT;
     meter->timeline.buckets.size_limit = meter->recent.tallies.size_limit =
         is_server ? SERVER_PACKED_TALLY_SIZE : 0;
+    meter->timeline.buckets.most_count = TIMELINE_BUCKET_LIMIT;
+    meter->recent.tallies.most_count = RECENT_SERVER_SLICES;
     meter->recent.is_of_server = is_server;
 }
 

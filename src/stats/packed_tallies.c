@@ -3,11 +3,15 @@
 #include <stdlib.h>
 
 #include "base/math/varint.h"
+#include "stats/retention.h"
 
 /* A tally's precision is the number of bits that its latencies keep after their first. */
 #define FINEST_ROUNDING 6
 #define UNROUNDED (FINEST_ROUNDING + 1)
 #define GRADE_LIMIT (64 << FINEST_ROUNDING)
+
+/* A list that has not reached this size may belong to a destination that was called once. */
+#define IN_REAL_USE (16 * KIB)
 
 #define HISTOGRAM_COUNT (3 * OUTCOME_COUNT + 1)
 #define FIXED_NUMBERS (8 + OUTCOME_COUNT + EVENT_COUNT + GRPC_CODE_LIMIT + HISTOGRAM_COUNT)
@@ -208,6 +212,16 @@ static void replace_from(struct packed_tallies *list, size_t offset, struct buff
     buffer_deinit(bytes);
 }
 
+static void claim_room(struct packed_tallies *list)
+{
+    struct buffer *bytes = &list->bytes;
+    size_t size = list->most_count * list->size_limit + 1;
+    if (bytes->length < IN_REAL_USE || bytes->capacity >= size)
+        return;
+    bytes->data = retention_claim(bytes->data, bytes->length, size);
+    bytes->capacity = size;
+}
+
 void packed_tallies_add(struct packed_tallies *list, size_t index, const struct tally *tally)
 {
     bool is_new = index >= list->count;
@@ -226,6 +240,7 @@ void packed_tallies_add(struct packed_tallies *list, size_t index, const struct 
     }
     for (size_t i = index; i < list->count; i++)
         list->ends[i] = list->ends[i] + list->bytes.length - old_length;
+    claim_room(list);
 }
 
 double packed_tallies_sum(const struct packed_tallies *list, size_t first, size_t end,

@@ -11,6 +11,7 @@
 struct packed_tallies {
     /* Unless 0, a tally that needs more bytes has its latencies rounded up until it fits. */
     size_t size_limit;
+    size_t most_count; /* A limited list that is in real use claims the room for so many at once. */
     struct buffer bytes;
     size_t *ends; /* Of each tally's bytes. */
     size_t count;

@@ -1,11 +1,14 @@
 /* What happened lately, for questions such as "the last 10 s". The newest thousands of entries are
  * kept one by one. Older ones are added up in slices that widen as they age, and the far edge of
  * any stretch is right to within 2% of its length. A server's slices are wider, at least 20 ms and
- * after a quarter of an hour 10%, so that it never has more than about 750. A zeroed one is empty.
+ * after a quarter of an hour 10%, so that it never has more than about
+ * RECENT_SERVER_SLICES. A zeroed one is empty.
  */
 #pragma once
 
 #include "stats/packed_tallies.h"
+
+#define RECENT_SERVER_SLICES 750
 
 struct recent_entry;
 struct recent_slice;

@@ -148,6 +148,10 @@ struct window *run_stats_open_so_far(struct run_stats *run_stats, size_t meter, 
 
 void run_stats_log(struct run_stats *run_stats, const struct logged_transition *entry)
 {
+    if (run_stats->is_server && !run_stats->transitions) {
+        run_stats->transition_capacity = 2 * SERVER_TRANSITIONS;
+        run_stats->transitions = retention_claim(NULL, 0, 2 * SERVER_TRANSITIONS * sizeof(*entry));
+    }
     if (run_stats->is_server && run_stats->transition_count == 2 * SERVER_TRANSITIONS) {
         memcpy(run_stats->transitions, run_stats->transitions + SERVER_TRANSITIONS,
                SERVER_TRANSITIONS * sizeof(*entry));

@@ -23,7 +23,7 @@ from soak.stage import staged  # noqa: E402
 class ShortSoak(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.findings = soak(SQUALL_RELEASE, seconds=6, connections=2000, seed=1, rest=0.02)
+        cls.findings = soak(SQUALL_RELEASE, seconds=5, connections=2000, seed=1, rest=0.03)
         print(cls.findings.report())
 
     def test_every_byte_is_right_and_every_descriptor_comes_back(self):

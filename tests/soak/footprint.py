@@ -78,7 +78,6 @@ async def check_return(stage: Stage, findings: Findings, idle_descriptors: int, 
 
     if not await wait_for(are_closed, LINGER_SECONDS):
         findings.violate("descriptors", f"{count} {when}, from {idle_descriptors}")
-    await asyncio.sleep(QUIET_SECONDS)
     await wait_for(lambda: memory_mib(stage.squall, "VmRSS") < LIMIT_MIB, RELEASE_SECONDS)
     resident = memory_mib(stage.squall, "VmRSS")
     memory = f"{resident:.1f} MiB, of {LIMIT_MIB} allowed"

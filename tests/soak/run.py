@@ -150,6 +150,9 @@ class Soak:
         async with self.period("the crowd", Weather.CALM) as routes:
             await gather_crowd(routes[:len(DEPENDENCIES)], connections, self.random)
         await self.run_load("the calm", Weather.CALM, min(seconds / 5, 10))
+        if seconds > ROUND_SECONDS:
+            self.findings.figures["Of its own at the end"] = (
+                f"{await footprint.own_memory_mib(self.stage):.2f} MiB")
         await footprint.check_return(self.stage, self.findings, idle_descriptors, "at the end")
 
     async def run(self, seconds: float, connections: int) -> None:

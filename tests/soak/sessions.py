@@ -17,6 +17,7 @@ from support import rpc
 from support.http2 import Peer
 
 STREAMS, CALLS, TRANSACTIONS, COMMANDS = 12, 4, 8, 350  # In one turn.
+LEAST_REST = 0.2  # In seconds. Busier threads would starve the other clients.
 
 
 def need(actual: object, expected: object) -> None:
@@ -207,5 +208,5 @@ async def keep_talking(route: Route, rest: float, random: Random, over: asyncio.
         goes_on = True
         while goes_on and not over.is_set():
             goes_on = await take_turn(session, random) and random.random() > 0.05
-            await asyncio.sleep(random.uniform(0, 2 * rest))
+            await asyncio.sleep(random.uniform(0, 2 * max(rest, LEAST_REST)))
         await asyncio.to_thread(session.close)

@@ -38,7 +38,7 @@ WILD_ONLY = {*ON_CONNECT, *ON_STREAMS, *ON_SESSIONS}
 FAULTS = {
     "plain": ANYWHERE | ON_HTTP | ON_CONNECT,
     "engine": ANYWHERE | ON_HTTP | ON_CONNECT | {"corrupt": "corrupt,chance={chance}",
-                                                 "dns": "dns=servfail"},
+                                                 "dns": "dns=servfail", "hang": "hang,first=3"},
     "tcp": ANYWHERE | ON_CONNECT,
     "http2": ON_STREAMS | ON_HTTP | {name: ANYWHERE[name]
                                      for name in ("latency", "reset", "reset in the body")},
@@ -68,6 +68,8 @@ async def apply_fault(route: Route, name: str, random: Random, over: asyncio.Eve
     faults = (await route.stage.control("GET", path)).json["faults"]
     await route.stage.control("DELETE", f"{path}/{number}")
     hits = next(fault.get("hits") for fault in faults if fault["id"] == number)
+    if (route.name, name) == ("engine", "hang"):  # Its callers may have left before a timeout.
+        hits = (await route.stage.control("GET", "/v1/dependencies/engine/stats")).json["timeouts"]
     # What the kernel does has no count of hits. The clients' own notes show that it struck.
     route.note(f"fault: {name}", hits != 0)
     route.note("faults injected")
@@ -80,7 +82,7 @@ async def keep_injecting(route: Route, random: Random, over: asyncio.Event) -> N
     while not over.is_set():
         unseen = [name for name in names if not route.findings.seen[route.name, f"fault: {name}"]]
         await apply_fault(route, random.choice(unseen or names), random, over)
-        await pause(random.uniform(0, 0.5 if unseen else 2), over)
+        await pause(random.uniform(0, 0.1 if unseen else 2), over)
 
 
 async def keep_restarting(stage: Stage, findings: Findings, every: float, random: Random,

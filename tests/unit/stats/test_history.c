@@ -1,5 +1,7 @@
 /* A server's history has a fixed size. Its totals forget nothing, and other figures say what they
  * lack. */
+#include <malloc.h>
+
 #include "base/math/random.h"
 #include "config/fault_config.h"
 #include "result/blind_spots.h"
@@ -7,6 +9,14 @@
 #include "support/bench.h"
 #include "support/test.h"
 #include "testbed/dependency_faults.h"
+
+#ifdef __SANITIZE_ADDRESS__
+/* GCC has the function, but not its header. */
+size_t __sanitizer_get_current_allocated_bytes(void); // NOLINT: the name is the sanitizer's.
+#define HEAP_BYTES() __sanitizer_get_current_allocated_bytes()
+#else
+#define HEAP_BYTES() (mallinfo2().uordblks + mallinfo2().hblkhd)
+#endif
 
 static struct dependency *serve(const char *options)
 {
@@ -120,6 +130,56 @@ TEST(duplicates_are_unknown_once_a_key_has_been_forgotten)
     assert_stats(api, "duplicates: null, unknown: {duplicates: '*late repeat'}");
 }
 
+/* The histograms of the totals grow with the range of their samples, and not with their number. */
+static size_t size_of_totals(const struct dependency *api)
+{
+    const struct tally *totals = window_read(&api->meter.run_stats->whole, api->meter.config.index);
+    const struct waits *waits = &totals->client_stats->waits;
+    size_t slots = 0;
+    for (const struct wait_row *row = waits->rows; row && row < waits->rows + waits->count; row++)
+        slots += histogram_slots(&row->all.histogram) + histogram_slots(&row->chosen.histogram) +
+                 histogram_slots(&row->certain.histogram);
+    return tally_size(totals) + slots * sizeof(struct histogram_bucket);
+}
+
+/* Each minute has a fault and a note. Returns the most that the rest of the heap held. */
+static size_t endure(struct dependency *api, int64_t duration_ns)
+{
+    static const char *const specs[] = {"status=503", "latency=300ms", "reset", "truncate=1B"};
+    size_t most = 0;
+    for (int64_t minute = 0; minute < duration_ns / MINUTE; minute++) {
+        struct rule *rule = inject_by_hand(api, specs[(size_t)minute % COUNT_OF(specs)]);
+        event_log_mark(api->event_log, now_ns(), "note", "another minute");
+        pass_time(15 * SECOND);
+        rule_stop_by_hand(rule);
+        pass_time(45 * SECOND);
+        most = GREATER(most, HEAP_BYTES() - size_of_totals(api));
+    }
+    return most;
+}
+
+TEST(the_heap_is_level_through_days_of_traffic_and_thousands_of_faults)
+{
+    struct dependency *api =
+        serve("mock: {latency: {p50: 5ms, p99: 500ms}}, resilience: {retry: {attempts: 2}, "
+              "breaker: {window: 2, min_calls: 1, open_for: 5s}}");
+    bench_testbed()->run_stats.is_observing = true;
+    start_load(api, "rate: 0.125");
+    size_t early = endure(api, 2 * DAY), late = endure(api, 2 * DAY);
+    /* A leak of one allocation for each request, fault or note would be more. */
+    assert_in_range(late, 1, early + 32 * KIB);
+
+    assert_stats(api, "requests: 43200");
+    assert_json(statistics_json(api, meter_read_last(&api->meter, 4 * DAY)), "requests: 43200");
+    struct statistics day = meter_read_last(&api->meter, DAY);
+    assert_in_range(day.margins.early_ns, 1, DAY / 10);
+    assert_near(tally_requests(&day.tally), (DAY + day.margins.early_ns) / (8 * SECOND), 2);
+    assert_true(day.margins.latency_rounding > 0);
+    statistics_deinit(&day);
+    assert_json(measurements_json(), "notes: ['api was given 5760 faults*', 'the breakers made*', "
+                                     "'the first 4760 notes*']");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +189,7 @@ int main(void)
         bench_test(a_servers_breaker_figures_count_the_transitions_that_it_forgot),
         bench_test(a_forgotten_fault_that_barred_callers_still_counts_for_its_time),
         bench_test(duplicates_are_unknown_once_a_key_has_been_forgotten),
+        bench_test(the_heap_is_level_through_days_of_traffic_and_thousands_of_faults),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
