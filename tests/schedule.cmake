@@ -16,7 +16,7 @@ set(E2E_WAITS explore verdict_live signal interception apps drill_export tcp fle
 set(E2E_COMPUTES catalogue mesh tune_advice tune_battery spring_exceptions traces spring_import
     script_library replay_failures tune_shards verdict_matchers spring_startup replay_logs
     check_settings spring_cloud check_pace replay_never replay_formats tune_traffic config_files dotnet_config
-    build_needs)
+    build_needs tune_dropping tune_failures)
 
 # Unit tests are of that kind too, and come last. Those on the real clock keep their priority.
 set(UNIT_WAITS hops async_writer socket)

@@ -48,11 +48,24 @@ static void set_once(const struct flag_value *value, json_t *table, struct slice
     json_object_setn_new_nocheck(table, name.data, name.length, json);
 }
 
+static void read_json_param(const struct flag_value *value, struct slice name, struct slice text)
+{
+    json_t *json = json_loadb(text.data, text.length, JSON_DECODE_ANY, NULL);
+    if (json && !json_is_null(json)) {
+        set_once(value, value->options->params, name, json);
+        return;
+    }
+    setting_expected(value->setting, "JSON after :=, such as 'latency:={\"p50\":\"5ms\"}'");
+    json_decref(json);
+}
+
 static void read_param(const struct flag_value *value)
 {
     struct slice text = slice_of(value->text), name = slice_trim(slice_split(&text, '='));
     if (!text.data || !name.length)
         setting_expected(value->setting, "name=value");
+    else if (name.length > 1 && name.data[name.length - 1] == ':')
+        read_json_param(value, slice_trim(slice_first(name, name.length - 1)), text);
     else
         set_once(value, value->options->params, name, setting_from_text(text));
 }
@@ -331,7 +344,8 @@ static void read_time_is(const struct flag_value *value)
 static const struct flag flags[] = {
     {"--seed", "N", READ(read_seed), false,
      "Fixes the random choices (default: new, or 1 in virtual time)"},
-    {"--set", "NAME=VALUE", READ(read_param), true, "Gives a param() another value"},
+    {"--set", "NAME=VALUE", READ(read_param), true,
+     "Gives a param() another value; NAME:=JSON gives a table"},
     {"--upstream", "[NAME=]URL", READ(read_upstream), true,
      "Points a dependency, or an intercepted host, at a server; NAME says which"},
     {"--filter", "TEXT", TEXT(filter), false, "Takes only scenarios whose name holds TEXT"},
@@ -424,6 +438,8 @@ static const struct flag flags[] = {
      "Does at most N runs at once (in virtual time, default: one a core)"},
     {"--vary", "NAME=A,B,C", READ(read_vary), true,
      "Tries each of these values for a param or a key"},
+    {"--exhaustive", NULL, SWITCH(is_exhaustive), true,
+     "Runs every setting in full, even one that cannot be the best"},
     {"--shard", "I/N", READ(read_shard), false,
      "Does one of N parts of the work; `report` joins them"},
 

@@ -84,6 +84,7 @@ struct options {
 
     uint64_t seeds;
     unsigned jobs;
+    bool is_exhaustive;
     json_t *vary;   /* Names to lists of values. */
     uint64_t shard; /* Below `shards`. */
     uint64_t shards;

@@ -6,6 +6,7 @@
 #include "cli/interrupt.h"
 #include "cli/output/outputs.h"
 #include "report/remarks.h"
+#include "report/shell.h"
 #include "report/text.h"
 #include "result/result.h"
 #include "json/fields.h"
@@ -43,8 +44,11 @@ static void add_pairs(struct buffer *command, const char *flag, json_t *given,
 {
     for (size_t i = 0; i < json_array_size(declared); i++) {
         const char *name = json_string_value(json_array_get(declared, i));
-        if (json_object_get(given, name))
-            text_append_shell_pair(command, flag, name, json_object_get(given, name));
+        const json_t *value = json_object_get(given, name);
+        if (value && !strcmp(flag, "--set"))
+            shell_append_param(command, name, value);
+        else if (value)
+            text_append_shell_pair(command, flag, name, value);
     }
 }
 
@@ -54,19 +58,13 @@ static json_t *repeat_command(const struct options *options, const struct suite_
     const json_t *outline = entry->file->outline;
     const char *name = text_at(entry->scenario, "name");
     struct buffer command = {0};
-    buffer_format(&command, "squall %s %s", options->command->name,
-                  entry->file->path[0] == '-' ? "./" : "");
-    text_append_shell_word(&command, entry->file->path);
-    if (json_array_size(json_object_get(outline, "scenarios")) > 1) {
-        buffer_append(&command, name[0] == '-' ? SLICE(" --filter=") : SLICE(" --filter "));
-        text_append_shell_word(&command, name);
-    }
+    buffer_format(&command, "squall %s", options->command->name);
+    shell_append_path(&command, entry->file->path);
+    if (json_array_size(json_object_get(outline, "scenarios")) > 1)
+        shell_append_flag(&command, "--filter", name);
     buffer_format(&command, " --seed %" PRIu64 "%s", seed,
                   options_has(options, "--dry-run") ? " --dry-run" : "");
-    if (options->time_limit) {
-        buffer_append(&command, SLICE(" --time-limit "));
-        text_append_shell_word(&command, options->time_limit);
-    }
+    shell_append_flag(&command, "--time-limit", options->time_limit);
     add_pairs(&command, "--set", options->params, json_object_get(outline, "params"));
     add_pairs(&command, "--upstream", options->upstreams, json_object_get(outline, "dependencies"));
     json_t *text = result_text(buffer_slice(&command));

@@ -68,6 +68,8 @@ static void open_library(struct script *script)
     lua_setfield(lua, -2, "memory_limit_mib");
     lua_pushboolean(lua, script->options.testbed.is_dry);
     lua_setfield(lua, -2, "is_dry");
+    lua_pushboolean(lua, script->options.stops_at_failure);
+    lua_setfield(lua, -2, "stops_at_failure");
     lua_pushboolean(lua, script->options.allows_for_lag);
     lua_setfield(lua, -2, "allows_for_lag");
     lua_pushinteger(lua, (lua_Integer)script->options.only_scenario);

@@ -17,6 +17,7 @@ struct script_options {
     bool has_operator;   /* `pause` waits for one. */
     bool skips_loads;    /* Their attempts are not watched; see `script_needs_loads_watched`. */
     bool allows_for_lag; /* Its own rules do, so it may compute with times that lag has changed. */
+    bool stops_at_failure; /* The first expectation that fails ends the scenario. */
     int64_t time_limit_ns;
     void (*on_print)(void *context, struct slice line); /* NULL drops what the script prints. */
     void *context;

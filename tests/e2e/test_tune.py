@@ -33,7 +33,7 @@ class FiguresTest(SweepTest):
 
     def test_rates_intervals_and_means_are_those_of_the_seeds_run_one_by_one(self):
         draws = self.draws(8)
-        settings = self.result("tune", self.gamble, "--seeds", len(draws),
+        settings = self.result("tune", self.gamble, "--seeds", len(draws), "--exhaustive",
                                program=SQUALL_RELEASE)["settings"]
         self.assertEqual([each["params"] for each in settings],
                          [{"size": size, "risk": risk}
@@ -50,7 +50,7 @@ class FiguresTest(SweepTest):
             self.assertAlmostEqual(means_of(setting)[0], size * (1 - risk) + mean(draws) / 100)
 
     def test_the_front_holds_each_setting_that_no_other_beats(self):
-        settings = self.result("tune", self.gamble, "--vary", "label=a,b")["settings"]
+        settings = self.result("tune", self.gamble, "--vary", "label=a,b", "--exhaustive")["settings"]
         points = [means_of(each) for each in settings]
         unbeaten = [not any(other != point and other[0] <= point[0] and other[1] <= point[1]
                             for other in points) for point in points]

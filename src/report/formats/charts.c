@@ -136,13 +136,26 @@ static json_t *point_of(const json_t *result, const json_t *setting, json_t *var
         json_object_set(params, name, json_object_get(json_object_get(setting, "params"), name));
     /* A mean of only some of the seeds would flatter. */
     json_object_foreach (json_object_get(setting, "records"), name, value)
-        if (number_at(value, "count") >= number_at(setting, "seeds"))
+        if (number_at(value, "count") >= fmax(number_at(setting, "seeds"), 1))
             json_object_set(means, name, json_object_get(value, "mean"));
-    return json_pack("{so so sf sb sb sb sb}", "params", params, "means", means, "pass_rate",
+    return json_pack("{so so sO* sf sb sb sb sb}", "params", params, "means", means, "dropped",
+                     json_object_get(setting, "dropped"), "pass_rate",
                      number_at(setting, "pass_rate"), "holds", setting_holds(setting), "on_front",
                      flag_at(setting, "on_front"), "is_best",
                      json_equal(setting, json_object_get(result, "best")), "is_today",
                      json_equal(setting, json_object_get(result, "today")));
+}
+
+/* The records that are in milliseconds, as an object's keys. */
+static json_t *times_of(const json_t *result)
+{
+    json_t *times = json_object(), *setting, *figures;
+    const char *name;
+    EACH_AT (setting, result, "settings")
+        json_object_foreach (json_object_get(setting, "records"), name, figures)
+            if (record_is_time(name, figures))
+                json_object_set(times, name, json_true());
+    return times;
 }
 
 json_t *chart_of_sweep(const json_t *result)
@@ -153,9 +166,10 @@ json_t *chart_of_sweep(const json_t *result)
         if (i < SETTING_LIMIT ||
             json_equal(json_array_get(ranked, i), json_object_get(result, "today")))
             json_array_append_new(points, point_of(result, json_array_get(ranked, i), varied));
-    json_t *chart = json_pack("{so so sI}", "settings", points, "minimize",
-                              json_is_array(minimize) ? json_incref(minimize) : json_array(),
-                              "count", (json_int_t)json_array_size(ranked));
+    json_t *chart =
+        json_pack("{so so so sI}", "settings", points, "times", times_of(result), "minimize",
+                  json_is_array(minimize) ? json_incref(minimize) : json_array(), "count",
+                  (json_int_t)json_array_size(ranked));
     json_decref(varied);
     json_decref(ranked);
     return chart;

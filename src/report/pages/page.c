@@ -2,19 +2,21 @@
 
 #include <stdlib.h>
 
+#include "report/fit.h"
 #include "report/remarks.h"
 #include "report/text.h"
 #include "json/fields.h"
 
 static bool is_builtin_suite(const json_t *result)
 {
-    return json_object_get(result, "battery") && !flag_at(result, "interrupted") &&
-           !json_object_get(result, "shard");
+    return json_object_get(result, "battery") != NULL;
 }
 
 void page_of_settings(const struct page *page, const json_t *result)
 {
-    (is_builtin_suite(result) ? page_of_trials : page_of_ranks)(page, result);
+    if (is_builtin_suite(result))
+        page_of_trials(page, result);
+    page_of_ranks(page, result);
 }
 
 void page_of_result(const struct page *page, const json_t *result)
@@ -50,6 +52,17 @@ static void add_html(const struct page *page, const char *tag, struct slice text
     buffer_format(page->out, "</%s>", tag);
 }
 
+static void add_plain(const struct page *page, struct slice text)
+{
+    struct buffer plain = {0};
+    text_append_plain(&plain, text);
+    for (struct slice rest = buffer_slice(&plain); rest.length;) {
+        buffer_append(page->out, fit_line(&rest, page->text_width ? page->text_width : SIZE_MAX));
+        buffer_append(page->out, rest.length ? SLICE("\n") : SLICE(""));
+    }
+    buffer_deinit(&plain);
+}
+
 static void add_block(const struct page *page, bool is_heading, const char *format,
                       va_list arguments)
 {
@@ -61,7 +74,7 @@ static void add_block(const struct page *page, bool is_heading, const char *form
         buffer_append(page->out, is_heading ? SLICE("### ") : SLICE(""));
         text_append_markdown(page->out, text);
     } else {
-        text_append_plain(page->out, slice_of(text));
+        add_plain(page, slice_of(text));
     }
     buffer_append(page->out, SLICE("\n"));
     free(text);
@@ -110,11 +123,24 @@ void page_code(const struct page *page, struct slice lines)
     }
 }
 
+void page_append_command(const struct page *page, struct buffer *lines, const char *prefix,
+                         const char *command)
+{
+    const char *arguments = strchr(command, ' ');
+    if (!arguments)
+        return;
+    buffer_append(lines, slice_of(prefix));
+    text_append_shell_word(lines, page->program ? page->program : "squall");
+    buffer_format(lines, "%s\n", arguments);
+}
+
 void page_grid(const struct page *page, struct grid *grid)
 {
     if (!page->is_brief && grid_has_rows(grid)) {
         begin_block(page);
-        if (page->style == PAGE_PLAIN)
+        if (page->style == PAGE_PLAIN && page->table_width)
+            fit_grid(grid, "  ", page->table_width, page->out);
+        else if (page->style == PAGE_PLAIN)
             grid_write_plain(grid, "  ", page->out);
         else
             (page->style == PAGE_HTML ? grid_write_html : grid_write_markdown)(grid, page->out);

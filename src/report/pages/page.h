@@ -14,6 +14,10 @@ struct page {
     struct buffer *out;
     enum page_style style;
     bool is_brief; /* Only what went wrong, and the conclusion. */
+    /* For a plain page: the columns that its tables and its paragraphs must fit, or 0 for any. */
+    size_t table_width;
+    size_t text_width;
+    const char *program; /* How Squall was called, if that is known. */
 };
 
 void page_of_result(const struct page *page, const json_t *result);
@@ -47,6 +51,10 @@ void page_error(const struct page *page, const char *prefix, const json_t *error
 
 /* Lines that are shown as they are. */
 void page_code(const struct page *page, struct slice lines);
+
+/* A line after `prefix`, of a command whose first word is "squall". */
+void page_append_command(const struct page *page, struct buffer *lines, const char *prefix,
+                         const char *command);
 
 /* Frees the grid, and unless the page is brief, shows it. */
 void page_grid(const struct page *page, struct grid *grid);

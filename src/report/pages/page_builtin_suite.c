@@ -7,8 +7,8 @@
 #include "report/text.h"
 #include "json/fields.h"
 
-/* Today's, and the first few of the rest. */
-#define COLUMN_LIMIT 4
+/* What the settings beside today's are called, after the best or the nearest. */
+static const char *const ordinals[] = {"first", "second", "third", "fourth"};
 
 /* As a share of ordinary attempts. */
 #define NOTABLE_SHARE 0.005
@@ -154,6 +154,11 @@ static void add_title(struct grid *grid, const char *title)
         grid_cell(grid, "%s", i == grid->columns ? title : "");
 }
 
+static void add_seeds_passed(struct grid *grid, const json_t *setting)
+{
+    grid_cell(grid, "%.0f of %.0f", number_at(setting, "passes"), number_at(setting, "seeds"));
+}
+
 static void add_rates_held(struct grid *grid, const json_t *setting)
 {
     grid_cell(grid, "%s", range_text(json_object_get(setting, "holds")).text);
@@ -196,21 +201,31 @@ static void add_figures(struct grid *grid, const json_t *columns, const json_t *
     add_title(grid, "Overall:");
     if (json_object_get(json_array_get(columns, 0), "holds"))
         add_row(grid, "holds at these requests a second", columns, add_rates_held);
-    add_row(grid, "seeds passed (95% interval)", columns, setting_cell_of_passes);
+    add_row(grid, "seeds passed", columns, add_seeds_passed);
     add_row(grid, "fresh seeds", columns, setting_cell_of_fresh_seeds);
+}
+
+static const char *title_of(const json_t *result, const json_t *columns, size_t index)
+{
+    const json_t *setting = json_array_get(columns, index),
+                 *today = json_object_get(result, "today");
+    if (setting == today)
+        return "today";
+    if (setting == json_object_get(result, "best"))
+        return "best";
+    if (setting == json_object_get(result, "nearest"))
+        return "nearest";
+    bool is_today_first =
+        today == json_object_get(result, "best") || today == json_object_get(result, "nearest");
+    return ordinals[index - (today && !is_today_first)];
 }
 
 static void add_table(const struct page *page, const json_t *columns, const json_t *result)
 {
-    const json_t *best = json_object_get(result, "best");
     struct grid grid = {0};
     grid_heading(&grid, "", false);
     for (size_t i = 0; i < json_array_size(columns); i++)
-        grid_heading(&grid,
-                     !i                                   ? "today"
-                     : json_array_get(columns, i) == best ? "best"
-                                                          : "other",
-                     true);
+        grid_heading(&grid, title_of(result, columns, i), true);
     json_t *differences = settings_differences(columns), *value;
     const char *key;
     json_object_foreach (differences, key, value) {
@@ -223,15 +238,23 @@ static void add_table(const struct page *page, const json_t *columns, const json
     page_grid(page, &grid);
 }
 
-/* The best comes next to today's, and those that failed their fresh seeds are passed over. */
-static json_t *columns_of(const json_t *result, json_t *today)
+/* Today's, then the best or the nearest, then those that rank next. Any that rank above the best
+ * failed their fresh seeds, and are passed over. */
+static json_t *columns_of(const json_t *result)
 {
-    json_t *ranked = settings_by_rank(result), *columns = json_pack("[O]", today);
+    json_t *ranked = settings_by_rank(result), *today = json_object_get(result, "today"),
+           *nearest = json_object_get(result, "nearest"), *columns = json_array();
     size_t first = (size_t)fmax(number_at(json_object_get(result, "best"), "rank") - 1, 0);
-    for (size_t i = first; i < json_array_size(ranked) && json_array_size(columns) < COLUMN_LIMIT;
-         i++)
-        if (json_array_get(ranked, i) != today)
-            json_array_append(columns, json_array_get(ranked, i));
+    if (today)
+        json_array_append(columns, today);
+    if (json_is_object(nearest) && nearest != today)
+        json_array_append(columns, nearest);
+    for (size_t i = first;
+         i < json_array_size(ranked) && json_array_size(columns) < COUNT_OF(ordinals); i++) {
+        json_t *setting = json_array_get(ranked, i);
+        if (setting != today && setting != nearest && !json_object_get(setting, "dropped"))
+            json_array_append(columns, setting);
+    }
     json_decref(ranked);
     return columns;
 }
@@ -279,9 +302,8 @@ static void add_grpc_basis(const struct page *page, const json_t *today)
              time_at(record_of(today, "outage_length"), "mean").text);
 }
 
-static void add_basis(const struct page *page, const json_t *result)
+static void add_basis(const struct page *page, const json_t *result, const json_t *today)
 {
-    const json_t *today = json_object_get(result, "today");
     page_say(page,
              "False opens are extrapolated from %.3g ordinary hours of each setting, and from the "
              "fresh seeds of those that met them. The outage lasts %s, and 50%% errors last %s.",
@@ -433,10 +455,76 @@ static void add_log_answer(const struct page *page, const json_t *result)
                  "ones. `squall replay` shows when, and --vary tries other values.");
 }
 
+/* A sentence for each column that needs one, and the failures that a user will want to look into.
+ */
+static void add_verdicts(const struct page *page, const json_t *result, const json_t *columns)
+{
+    const json_t *today = json_object_get(result, "today"),
+                 *nearest = json_object_get(result, "nearest"), *setting;
+    size_t i;
+    json_array_foreach (columns, i, setting) {
+        bool is_main = setting == today || setting == nearest ||
+                       setting == json_object_get(result, "best"),
+             has_failed = !setting_holds(setting) ||
+                          json_object_size(json_object_get(setting, "optional_failures"));
+        char subject[32];
+        snprintf(subject, sizeof(subject), setting == today ? "Today's setting" : "The %s setting",
+                 title_of(result, columns, i));
+        if (is_main || (has_failed && !page->is_brief))
+            add_rates(page, json_object_get(result, "battery"), subject, setting);
+        if (setting == today && setting != nearest)
+            page_first_failure_of(page, setting);
+    }
+}
+
+static void add_dropped(const struct page *page, const json_t *result)
+{
+    size_t failed = settings_dropped(result, "failed"),
+           outranked = settings_dropped(result, "outranked");
+    struct buffer text = {0};
+    if (failed)
+        buffer_format(&text, "%zu failed a trial", failed);
+    if (outranked)
+        buffer_format(&text, "%s%zu did worse than those above in the short trials",
+                      failed ? ", and " : "", outranked);
+    if (text.length && !page->is_brief)
+        page_say(page,
+                 "Settings that were dropped early: %s. --html lists them, and --exhaustive runs "
+                 "them in full.",
+                 text.data);
+    buffer_deinit(&text);
+}
+
+static void add_nearest(const struct page *page, const json_t *result)
+{
+    const json_t *nearest = json_object_get(result, "nearest"),
+                 *today = json_object_get(result, "today");
+    json_t *pair = json_pack("[OO]", today, nearest), *changes = settings_differences(pair);
+    struct buffer text = {0};
+    buffer_append(&text, SLICE("today's"));
+    if (json_object_size(changes)) {
+        buffer_append(&text, SLICE(" with "));
+        setting_append_name(&text, nearest, changes);
+    }
+    buffer_append(&text, SLICE("."));
+    setting_append_passes(&text, result, nearest);
+    page_say(page, "No setting held in every trial. The nearest is %s", text.data);
+    page_first_failure_of(page, nearest);
+    page_say(page, "--vary KEY=A,B,C tries values of your own.");
+    buffer_deinit(&text);
+    json_decref(changes);
+    json_decref(pair);
+}
+
 void page_of_trials(const struct page *page, const json_t *result)
 {
-    json_t *today = json_object_get(result, "today"), *columns = columns_of(result, today);
-    const json_t *log = json_object_get(result, "traffic");
+    json_t *columns = columns_of(result);
+    /* A part of a sweep may lack today's setting. The trials are as long for any other. */
+    const json_t *today = json_array_get(columns, 0), *log = json_object_get(result, "traffic");
+    if (!today) {
+        json_decref(columns);
+        return;
+    }
     page_of_log(page, log, number_at(log, "untimed"));
     add_traffic(page, json_object_get(result, "battery"));
     add_table(page, columns, result);
@@ -445,7 +533,7 @@ void page_of_trials(const struct page *page, const json_t *result)
     else if (is_grpc(json_object_get(result, "battery")))
         add_grpc_basis(page, today);
     else
-        add_basis(page, result);
+        add_basis(page, result, today);
     json_decref(columns);
 }
 
@@ -453,16 +541,18 @@ void page_of_builtin_suite(const struct page *page, const json_t *result)
 {
     const json_t *builtin_suite = json_object_get(result, "battery"),
                  *best = json_object_get(result, "best");
-    json_t *today = json_object_get(result, "today"), *columns = columns_of(result, today);
     page_remarks(page, json_object_get(builtin_suite, "remarks"));
     if (!page->is_brief)
         page_of_trials(page, result);
+    json_t *today = json_object_get(result, "today"), *columns = columns_of(result);
     add_timeouts(page, today);
+    add_verdicts(page, result, columns);
+    add_dropped(page, result);
+    if (page_of_part(page, result)) {
+        json_decref(columns);
+        return;
+    }
     const json_t *other = best == today ? NULL : json_array_get(columns, 1);
-    add_rates(page, builtin_suite, "Today's setting", today);
-    if (other)
-        add_rates(page, builtin_suite,
-                  json_is_object(best) ? "The best setting" : "The nearest other", other);
     add_bulkhead(page, builtin_suite, find_bulkhead_trouble(today, other));
     add_log_answer(page, result);
     if (best == today) {
@@ -485,8 +575,7 @@ void page_of_builtin_suite(const struct page *page, const json_t *result)
             number_at(json_object_get(today, "params"), "maxAttempts") == 1)
             page_say(page, "Add retries only if these methods are safe to repeat.");
     } else {
-        page_say(page,
-                 "No setting held in every trial. --vary KEY=A,B,C tries values of your own.");
+        add_nearest(page, result);
     }
     json_decref(columns);
 }

@@ -16,6 +16,8 @@
 #define INDENT "  "
 #define ERASE_LINE "\r\033[K"
 #define DEFAULT_WIDTH 80
+#define LEAST_WIDTH 40
+#define LOG_WIDTH 100 /* For tables that go to a pipe or a file. */
 
 enum colour { DIM = 2, RED = 31, GREEN = 32, YELLOW = 33 };
 
@@ -75,16 +77,20 @@ void console_say(struct console *console, const char *format, ...)
     free(text);
 }
 
+static size_t terminal_width(const struct console *console)
+{
+    struct winsize size = {0};
+    ioctl(fileno(console->stream), TIOCGWINSZ, &size);
+    return size.ws_col ? size.ws_col : DEFAULT_WIDTH;
+}
+
 void console_live_line(struct console *console, struct slice line)
 {
     if (!console->is_terminal || console->is_quiet)
         return;
-    struct winsize size = {0};
-    ioctl(fileno(console->stream), TIOCGWINSZ, &size);
     struct buffer plain = {0}, out = {0};
     text_append_plain(&plain, line);
-    buffer_append(&out,
-                  text_cut(buffer_slice(&plain), (size.ws_col ? size.ws_col : DEFAULT_WIDTH) - 1U));
+    buffer_append(&out, text_cut(buffer_slice(&plain), terminal_width(console) - 1));
     console_flush(console, &out);
     console->has_live_line = true;
     buffer_deinit(&plain);
@@ -210,6 +216,14 @@ void console_totals(struct console *console, const json_t *result)
 void console_page(struct console *console, const json_t *result)
 {
     struct buffer out = {0};
-    page_of_result(&(struct page){.out = &out, .is_brief = console->is_quiet}, result);
+    struct page page = {.out = &out, .is_brief = console->is_quiet, .program = console->program};
+    /* A sweep's tables have as many columns as the user has params. In a log, a paragraph stays one
+     * line, so that it can be searched. */
+    if (json_object_get(result, "settings")) {
+        size_t width = terminal_width(console);
+        page.text_width = console->is_terminal ? GREATER(width, LEAST_WIDTH) : 0;
+        page.table_width = console->is_terminal ? page.text_width : LOG_WIDTH;
+    }
+    page_of_result(&page, result);
     console_flush(console, &out);
 }

@@ -6,13 +6,14 @@
  * @typedef {object} Setting
  * @property {Record<string, unknown>} params
  * @property {Record<string, number>} means Of the records that every seed gave.
+ * @property {"failed" | "outranked"} [dropped] Why it was not run in full.
  * @property {number} pass_rate
  * @property {boolean} holds
  * @property {boolean} on_front
  * @property {boolean} is_best
  * @property {boolean} is_today
  *
- * @typedef {{settings: Setting[], minimize: string[], count: number}} Sweep Its settings are in order of merit.
+ * @typedef {{settings: Setting[], times: Record<string, true>, minimize: string[], count: number}} Sweep Its settings are in order of merit.
  */
 
 const PASSED = "seeds passed (%)";
@@ -28,6 +29,7 @@ const GROUPS = [
 
 /** @param {Setting} setting @param {string} measure @returns {number | undefined} */
 function measureOf(setting, measure) {
+  if (setting.dropped) return undefined;
   if (measure !== PASSED) return setting.means[measure];
   // One failure in thousands of seeds must not round to 100.
   return setting.pass_rate < 1 ? Math.min(100 * setting.pass_rate, 99.9) : 100;
@@ -64,10 +66,11 @@ function addMenus(parent, menus, draw) {
 
 /**
  * @param {HTMLElement} parent
- * @param {Setting[]} settings
+ * @param {Setting[]} all
  * @param {string[]} measures
  */
-function addTradeOff(parent, settings, measures) {
+function addTradeOff(parent, all, measures) {
+  const settings = all.filter((setting) => !setting.dropped);
   const groupOf = (/** @type {Setting} */ setting) => GROUPS.find((group) => group.has(setting));
   const groups = GROUPS.filter((group) => settings.some((setting) => groupOf(setting) === group));
   const [controls, canvas, missing] = [element("div", "controls"), element("canvas"), element("p", "muted")];
@@ -78,7 +81,7 @@ function addTradeOff(parent, settings, measures) {
 
   /** @param {string} text */
   const axis = (text) => ({
-    title: { display: true, text: /^time_|_time$/.test(text) ? `${text} (ms)` : text, color: colour("text") },
+    title: { display: true, text, color: colour("text") },
     suggestedMin: 0,
     suggestedMax: 1,
     ticks: { color: colour("muted") },
@@ -89,7 +92,9 @@ function addTradeOff(parent, settings, measures) {
       .map((setting) => ({ x: measureOf(setting, across) ?? NaN, y: measureOf(setting, up) ?? NaN, setting }))
       .filter((point) => !Number.isNaN(point.x + point.y));
     const left = settings.length - points.length;
-    missing.textContent = left ? `Not shown: ${left} for which some seed gave no value.` : "";
+    const dropped = all.length - settings.length;
+    const reasons = [dropped && `${dropped} dropped early`, left && `${left} for which some seed gave no value`];
+    missing.textContent = dropped || left ? `Not shown: ${reasons.filter(Boolean).join(", and ")}.` : "";
     Chart.getChart(canvas)?.destroy();
     new Chart(canvas, {
       type: "scatter",
@@ -127,7 +132,10 @@ function addTradeOff(parent, settings, measures) {
 function heatCell(setting, measure, values) {
   const value = setting && measureOf(setting, measure);
   const cell = element("td", setting?.is_best ? "best" : "");
-  cell.append(value === undefined ? "-" : numberText(value), setting && !setting.holds ? " ✗" : "");
+  const hasFailed = setting && !setting.holds && setting.dropped !== "outranked";
+  const blank = setting?.dropped ? "dropped" : "-";
+  cell.append(value === undefined ? blank : numberText(value), hasFailed ? " ✗" : "");
+  if (setting?.dropped) cell.className = "muted";
   cell.title = setting ? paramLines(setting).join("\n") : "not tried";
   if (value !== undefined) {
     const [low, high] = [Math.min(...values), Math.max(...values)];
@@ -187,8 +195,15 @@ function magnitude(text) {
  * @param {HTMLElement} parent
  * @param {Sweep} sweep
  */
-function addSweep(parent, { settings, minimize, count }) {
-  if (!settings.length) return;
+function addSweep(parent, sweep) {
+  const { count } = sweep;
+  if (!sweep.settings.length) return;
+  const withUnit = (/** @type {string} */ name) => (Object.hasOwn(sweep.times, name) ? `${name} (ms)` : name);
+  const minimize = sweep.minimize.map(withUnit);
+  const settings = sweep.settings.map((setting) => ({
+    ...setting,
+    means: Object.fromEntries(Object.entries(setting.means).map(([name, mean]) => [withUnit(name), mean])),
+  }));
   const recorded = new Set(settings.flatMap((setting) => Object.keys(setting.means)));
   const measures = [...new Set([...minimize.filter((name) => recorded.has(name)), ...recorded, PASSED])];
   const params = new Set(settings.flatMap((setting) => Object.keys(setting.params)));

@@ -115,6 +115,17 @@ local function may_owe_to_lag(reading, holds, bounds)
   return reading.is_likely_lag
 end
 
+---@param value any
+---@param bounds any[]
+---@return number?
+local function nearest_bound(value, bounds)
+  local low, high = bounds[1], bounds[#bounds]
+  if type(value) == "number" and type(low) == "number" then
+    local bound = value > high and high or low
+    return math.abs(bound) < math.huge and bound or nil
+  end
+end
+
 ---@param subject Subject
 ---@param expected string
 ---@param holds fun(value: any): boolean
@@ -133,6 +144,7 @@ local function judge(subject, expected, holds, bounds, matcher)
     actual = plain.pack(subject.value, true),
     got = describe_actual(subject, bounds),
     expected = expected,
+    bound = not held and nearest_bound(subject.value, bounds) or nil,
     scope = subject.is_reading and subject.reading.scope or nil,
   }
   if held and missing then

@@ -9,6 +9,7 @@ local native = require("native")
 local new_globals = require("globals")
 local order = require("order")
 local plain = require("plain")
+local readings = require("readings")
 local source = require("source")
 local verdict = require("verdict")
 local workload = require("workload")
@@ -52,7 +53,6 @@ local functions = {
   parallel = flow.parallel,
   pause = drill.pause,
   phase = flow.phase,
-  record = verdict.record,
   simulated = native.is_simulated,
   sleep = flow.sleep,
   steady = drill.steady,
@@ -60,6 +60,12 @@ local functions = {
 }
 
 local values = { expect = require("expect"), fault = require("fault").constructors }
+
+---A time is known by its value, as in `expect`. Any kind of reading may be 0, so that shows nothing.
+function functions.record(name, value)
+  local reading = math.type(value) == "float" and value ~= 0 and readings.find(value)
+  verdict.record(name, value, reading and reading.unit == "time" and "ms" or nil)
+end
 
 function functions.intercept(options)
   need_top_level("intercept")

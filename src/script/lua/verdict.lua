@@ -16,6 +16,7 @@ local WARNING_LIMIT = 100
 ---@field actual any Packed.
 ---@field got string The actual value, for people.
 ---@field expected string
+---@field bound? number Of a number that failed: the bound that it was nearest to.
 ---@field at_ms? number When it was judged.
 ---@field scope? Scope What it measured, if that is certain.
 ---@field lag_explains? boolean Without Squall's own lag, it might have gone the other way.
@@ -31,6 +32,7 @@ local warnings = plain.list() ---@type Remark[]
 local doubts = {} ---@type Remark[]
 local warned = {} ---@type table<string, boolean>
 local records = {} ---@type table<string, any>
+local record_units ---@type table<string, string>?
 local closing_checks = {} ---@type function[]
 
 ---Whether a scenario's function has been called. Until then the top level is running.
@@ -68,6 +70,9 @@ function verdict.add(expectation)
   expectations[#expectations + 1] = expectation
   if not expectation.passed and not native.is_dry then
     native.tell("failure", ("%s: expected %s, got %s"):format(expectation.label, expectation.expected, expectation.got))
+    if native.stops_at_failure and coroutine.isyieldable() then
+      native.halt()
+    end
   end
 end
 
@@ -124,7 +129,8 @@ end
 
 ---@param name string
 ---@param value any
-function verdict.record(name, value)
+---@param unit? string
+function verdict.record(name, value, unit)
   name = plain.name(name, "record's name")
   if type(value) == "function" then
     mistake.raise("a record is a number, string, boolean or table, not a function")
@@ -134,6 +140,10 @@ function verdict.record(name, value)
   records[name] = nil
   native.keep(packed)
   records[name] = packed
+  if unit or record_units then
+    record_units = record_units or {}
+    record_units[name] = unit
+  end
 end
 
 ---Has `check` called when the scenario's function returns.
@@ -217,6 +227,7 @@ function verdict.result(ending, problem)
     failures = failures,
     warnings = warnings,
     records = records,
+    record_units = record_units,
   }
 end
 

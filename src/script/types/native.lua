@@ -9,6 +9,7 @@
 ---@field memory_limit_mib integer
 ---@field is_dry boolean Faults do no harm.
 ---@field allows_for_lag boolean The script may compute with times that lag has changed.
+---@field stops_at_failure boolean The first expectation that fails ends the scenario.
 ---@field only_scenario integer The number of the scenario that will run, or 0 if all are to be listed.
 ---@field compiled table<string, SourceFile> By the name of the chunk. Earlier runs of the file may have filled it.
 ---

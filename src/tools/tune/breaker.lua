@@ -165,22 +165,34 @@ end
 ---@param run BreakerRun
 ---@param limit number Seconds.
 ---@param is_done fun(): boolean
----@return boolean
 local function await(run, limit, is_done)
   local give_up = now() + 1000 * limit
   while not is_done() and now() < give_up do
     sleep(duration(outage_seconds(run) / 60))
   end
-  return is_done()
 end
 
 ---@param run BreakerRun
 ---@param outages number How long to wait, in lengths of an outage.
----@return boolean
 local function await_closed(run, outages)
-  return await(run, outages * outage_seconds(run), function()
+  await(run, outages * outage_seconds(run), function()
     return run.service:state() == "closed"
   end)
+end
+
+---@param run BreakerRun
+---@param outages number How long it had to close, in lengths of an outage.
+---@return string, string, string
+local function state_after(run, outages)
+  return ("its state %.0fs later"):format(outages * outage_seconds(run)), run.service:state(), "closed"
+end
+
+---@param run BreakerRun
+---@param stats squall.Stats
+---@param seconds number That they had.
+---@return string, integer, integer
+local function breakers_opened(run, stats, seconds)
+  return ("breakers that opened within %.0fs"):format(seconds), stats.replicas_opened, run.replicas
 end
 
 ---The refused requests that would have succeeded. In thin traffic a phase may have none at all.
@@ -233,7 +245,8 @@ local function ordinary_seconds(run)
   return math.min(math.max((run.is_main and 50000 or 6000) / run.rate, run.is_main and 60 or 10), 20 * 3600)
 end
 
----@alias BreakerTrial fun(run: BreakerRun): boolean
+---A trial returns what it measured, in words, then the value that it got and the one that it needs.
+---@alias BreakerTrial fun(run: BreakerRun): string, any, any
 
 ---@type BreakerTrial
 local function ordinary_day(run)
@@ -244,7 +257,7 @@ local function ordinary_day(run)
   figure(run, "ordinary_hours", seconds / 3600)
   figure(run, "false_opens_per_day", ordinary.opens * 24 * 3600 / seconds)
   harmed(run, failed_in(ordinary), 0)
-  return ordinary.opens == 0
+  return "times it opened", ordinary.opens, 0
 end
 
 ---A short sample can miss rare openings, so there must be room to spare.
@@ -255,7 +268,7 @@ local function twice_the_errors(run)
   local opens = watch(run, "twice the errors", ordinary_seconds(run) / 4).opens
   load:stop()
   figure(run, "opens_at_twice_the_errors", opens)
-  return opens == 0
+  return "times it opened", opens, 0
 end
 
 ---In thin traffic, chance decides how many calls a blip meets, so one blip shows little.
@@ -278,13 +291,13 @@ local function blips(run)
     await_closed(run, 1)
   end))
   load:stop()
-  local has_opened, refused = stats.requests > 0 and stats.opens > 0, good_refused(stats, 0)
+  local opens, refused = stats.requests > 0 and stats.opens or 0, good_refused(stats, 0)
   misjudged(run, refused, 0)
   harmed(run, failed_in(stats), 0)
-  if has_opened and run.prefix then
+  if opens > 0 and run.prefix then
     record(run.prefix .. "good_calls_refused_by_a_blip", refused * replicas / run.replicas)
   end
-  return not has_opened
+  return "times it opened", opens, 0
 end
 
 ---While most calls succeed, an open breaker does more harm than good; while most fail, a closed one does.
@@ -313,7 +326,8 @@ local function partial_failure(run)
   figure(run, "success_at_30_percent_errors", steps[30].success_rate)
   figure(run, "partial_length", 1000 * outage_seconds(run))
   figure(run, "flaps", steps[50].opens / run.replicas)
-  return await_closed(run, 3)
+  await_closed(run, 3)
+  return state_after(run, 3)
 end
 
 ---@type BreakerTrial
@@ -329,7 +343,7 @@ local function outage(run)
   if has_retry then
     figure(run, "amplification", stats.amplification)
   end
-  return stats.replicas_opened == run.replicas
+  return breakers_opened(run, stats, outage_seconds(run))
 end
 
 ---@type BreakerTrial
@@ -348,7 +362,7 @@ local function slowdown(run)
   figure(run, "time_to_open_when_slow", stats.time_to_open)
   misjudged(run, 0, stats.injected)
   harmed(run, 0, bad_admitted(stats))
-  return stats.replicas_opened == run.replicas
+  return breakers_opened(run, stats, seconds)
 end
 
 ---@type BreakerTrial
@@ -358,15 +372,15 @@ local function recovery(run)
   -- At a random moment, so that no wait is flattered by ending just then.
   sleep(duration(outage_seconds(run) * (0.5 + math.random())))
   run.service:heal()
-  local was_open, has_closed = run.service:state() ~= "closed", false
+  local was_open = run.service:state() ~= "closed"
   local stats = run.service:stats(phase("recovery", function()
-    has_closed = await_closed(run, 2)
+    await_closed(run, 2)
   end))
   figure(run, "recovery_limit", was_open and 2000 * outage_seconds(run) or nil)
   figure(run, "time_to_close", was_open and stats.requests > 0 and stats.time_to_close or nil)
   misjudged(run, good_refused(stats, 0), 0)
   harmed(run, failed_in(stats), 0)
-  return has_closed
+  return state_after(run, 2)
 end
 
 ---The breaker counts the bulkhead's refusals as failures. The bulkhead is to blame for an opening if it
@@ -384,12 +398,14 @@ local function examine_bulkhead(run, trial, has_held)
   record(run.prefix .. "bulkhead_refusals", refusals)
   if refusals > 0 and not has_held then
     twin.service = new_service("no bulkhead", run.replicas, with(resilience, { bulkhead = false }))
-    if trial(twin) then
+    local _, got, needed = trial(twin)
+    if got == needed then
       record(run.prefix .. "opened_by_bulkhead", true)
     end
   end
 end
 
+---The command puts off those with "ordinary" in their names, which are long, until a setting could be the best.
 ---More traffic can make a breaker open by mistake, and less can keep it from opening or closing.
 ---@type {name: string, run: BreakerTrial, less: boolean?, more: boolean?}[]
 local TRIALS = {
@@ -405,12 +421,13 @@ local TRIALS = {
 ---@param run BreakerRun
 ---@param trial BreakerTrial
 local function judge(run, trial)
-  local has_held = trial(run)
+  local measure, got, needed = trial(run)
+  local has_held = got == needed
   local may_be_bulkhead = trial == ordinary_day or (not has_held and (trial == twice_the_errors or trial == blips))
   if resilience.bulkhead and may_be_bulkhead then
     examine_bulkhead(run, trial, has_held)
   end
-  expect(has_held):equals(true)
+  expect(got, measure):equals(needed)
 end
 
 for _, trial in ipairs(TRIALS) do
@@ -423,7 +440,10 @@ if is_dotnet then
   scenario("the handler's validation accepts its timeouts", function()
     local each, total = seconds_in(own.AttemptTimeout), seconds_in(own.TotalRequestTimeout)
     local window = seconds_in(own.SamplingDuration)
-    expect(each >= 0.01 and each <= total and total <= 24 * 3600 and window >= 2 * each):equals(true)
+    expect(each, "AttemptTimeout in seconds"):at_least(0.01)
+    expect(total, "TotalRequestTimeout in seconds"):at_least(each)
+    expect(total, "TotalRequestTimeout in seconds"):at_most(24 * 3600)
+    expect(window, "SamplingDuration in seconds"):at_least(2 * each)
   end)
 end
 

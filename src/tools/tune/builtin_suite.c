@@ -68,6 +68,17 @@ static void need_valid(const json_t *resilience, const char *key, const json_t *
     json_decref(changed);
 }
 
+/* Spring reads a bare duration as milliseconds, and a report should say so. */
+static json_t *with_units(const struct spring_key *key, json_t *values)
+{
+    json_t *list = json_copy(values), *value;
+    size_t i;
+    json_array_foreach (values, i, value)
+        if (key->type == SPRING_DURATION && json_is_number(value))
+            json_array_set_new(list, i, spring_export_value(key->name, value));
+    return list;
+}
+
 static json_t *keys_to_vary(const json_t *resilience, json_t *vary, json_t *today,
                             const struct resilience4j_config *config, struct error *error)
 {
@@ -89,7 +100,7 @@ static json_t *keys_to_vary(const json_t *resilience, json_t *vary, json_t *toda
                       "--vary: %s can be varied only if it has an effect in the file", key->name);
         } else {
             need_valid(resilience, key->name, values, error);
-            json_object_set(axes, key->name, values);
+            json_object_set_new(axes, key->name, with_units(key, values));
         }
     }
     json_decref(defaults);
@@ -159,6 +170,12 @@ static json_t *params_of(const struct imported *instance, const struct usual_tra
     return params;
 }
 
+/* These are long, and they rule a setting out far more than they rank it. */
+static bool is_deferred(const char *trial)
+{
+    return builtin_suite_is_at_other_rate(trial) || strstr(trial, "ordinary");
+}
+
 json_t *builtin_suite_prepare(const char *const *paths, const struct import_options *options,
                               const struct usual_traffic *traffic, json_t *vary,
                               struct sweep *sweep, struct error *error)
@@ -168,6 +185,8 @@ json_t *builtin_suite_prepare(const char *const *paths, const struct import_opti
                                          "total_harm",         NULL};
     struct script_options *script = &sweep->script;
     sweep->totals = totals;
+    sweep->has_baseline = true;
+    sweep->is_deferred = is_deferred;
     sweep->is_optional = traffic->max_rate > 0 ? NULL : builtin_suite_is_at_other_rate;
     struct imported instance;
     json_t *builtin_suite = NULL;

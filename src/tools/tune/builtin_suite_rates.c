@@ -81,7 +81,8 @@ void builtin_suite_judge_rates(const json_t *builtin_suite, json_t *setting)
         return;
     double main_rate = number_at(builtin_suite, "rate"), low = main_rate, high = main_rate;
     json_t *rates = json_pack("[o]", trials_at(setting, main_rate, true)), *other;
-    bool holds = has_held(json_array_get(rates, 0)) && !json_object_get(setting, "error");
+    bool holds = has_held(json_array_get(rates, 0)) && !json_object_get(setting, "error") &&
+                 !json_object_get(setting, "dropped");
     EACH_AT (other, builtin_suite, "other_rates") {
         double rate = json_number_value(other);
         json_t *trials = trials_at(setting, rate, false);

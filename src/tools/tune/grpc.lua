@@ -87,7 +87,7 @@ local function harm(run, failed, wasted)
   figure(run, "total_harm", failed + wasted)
 end
 
----@alias GrpcTrial fun(run: GrpcRun): boolean
+---@alias GrpcTrial fun(run: GrpcRun)
 
 ---@type GrpcTrial
 local function ordinary_day(run)
@@ -96,7 +96,7 @@ local function ordinary_day(run)
   harm(run, failed, 0)
   figure(run, "ordinary_success", stats.success_rate)
   -- With hardly any errors, one late call must not decide it.
-  return failed <= math.max(expected / 2, DEADLINE_SHARE_LIMIT * stats.requests)
+  expect(failed, "calls that failed"):at_most(math.floor(math.max(expected / 2, DEADLINE_SHARE_LIMIT * stats.requests)))
 end
 
 ---@param run GrpcRun
@@ -111,7 +111,7 @@ local function partial_failure(run)
   local stats = suffer(run, 0.3, outage_seconds(run))
   harm(run, stats.requests - stats.ok, 0)
   figure(run, "success_at_30_percent_errors", stats.success_rate)
-  return stats.amplification <= 2
+  expect(stats.amplification, "attempts for each call"):at_most(2)
 end
 
 ---@type GrpcTrial
@@ -122,7 +122,7 @@ local function outage(run)
   figure(run, "outage_length", 1000 * outage_seconds(run))
   figure(run, "amplification", stats.amplification)
   figure(run, "retries_wasted", stats.retries)
-  return stats.amplification <= AMPLIFICATION_LIMIT
+  expect(stats.amplification, "attempts for each call"):at_most(AMPLIFICATION_LIMIT)
 end
 
 ---@type {name: string, run: GrpcTrial, everywhere: boolean?}[]
@@ -144,7 +144,7 @@ for index, each in ipairs({ rate, table.unpack(other_rates) }) do
           { mock = { latency = latency, error_rate = error_rate }, replicas = count, resilience = resilience }
         )
         local run = { service = service, rate = each * count / replicas, replicas = count, is_main = is_main }
-        expect(trial.run(run)):equals(true)
+        trial.run(run)
       end)
     end
   end

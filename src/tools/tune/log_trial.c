@@ -84,6 +84,8 @@ void log_trial_judge(void *context, struct sweep *sweep, json_t *settings)
     sweep->runs_in_stage = json_array_size(settings);
     pool_run(&sweep->pool, sweep->runs_in_stage, judge_setting,
              &(struct trial){context, sweep, settings});
+    if (slice_is(slice_of(json_string_value(json_array_get(sweep->minimize, 0))), RECORD))
+        return;
     for (size_t i = 0; i < json_array_size(settings); i++) {
         if (json_object_get(json_array_get(settings, i), "traffic")) {
             json_array_insert_new(sweep->minimize, 0, json_string(RECORD));

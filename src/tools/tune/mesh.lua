@@ -93,7 +93,7 @@ local function fail_some(run, harm, count)
   return run.service:stats(outage), run.service:stats(outage, { endpoint = 1 })
 end
 
----@alias MeshTrial fun(run: MeshRun): boolean
+---@alias MeshTrial fun(run: MeshRun)
 
 ---@type MeshTrial
 local function ordinary_day(run)
@@ -105,7 +105,7 @@ local function ordinary_day(run)
   figure(run, "ordinary_timeouts", stats.timeouts / math.max(stats.attempts, 1))
   figure(run, "ordinary_hours", seconds / 3600)
   figure(run, "false_opens_per_day", stats.opens * 24 * 3600 / seconds)
-  return stats.opens == 0
+  expect(stats.opens, "ejections"):equals(0)
 end
 
 ---@param harm squall.Fault
@@ -117,7 +117,8 @@ local function one_endpoint(harm, record_name)
     figure(run, "endpoint_outage_length", 1000 * outage_seconds(run))
     figure(run, record_name, first.time_to_open)
     count_failures(run, whole)
-    return first.replicas_opened == run.replicas
+    local measure = ("replicas that ejected it within %.0fs"):format(outage_seconds(run))
+    expect(first.replicas_opened, measure):equals(run.replicas)
   end
 end
 
@@ -126,21 +127,18 @@ local function half_of_the_endpoints(run)
   local whole = fail_some(run, fault.status(503), endpoints // 2)
   figure(run, "success_with_half_failing", whole.success_rate)
   count_failures(run, whole)
-  return whole.rejected == 0
+  expect(whole.rejected, "requests refused"):equals(0)
 end
 
 ---The mock has no limit to its capacity, so this allows what most services can take: twice their share.
 ---@param run MeshRun
 ---@param stretch squall.Phase
----@return boolean
-local function is_spread(run, stretch)
-  local share = 2 * run.service:stats(stretch).attempts / endpoints
+local function expect_spread(run, stretch)
+  local share, most = 2 * run.service:stats(stretch).attempts / endpoints, 0
   for endpoint = 1, endpoints > 1 and endpoints or 0 do
-    if run.service:stats(stretch, { endpoint = endpoint }).requests > share + 5 * math.sqrt(share) + 5 then
-      return false
-    end
+    most = math.max(most, run.service:stats(stretch, { endpoint = endpoint }).requests)
   end
-  return true
+  expect(most, "requests to the busiest endpoint"):at_most(math.floor(share + 5 * math.sqrt(share) + 5))
 end
 
 ---@type MeshTrial
@@ -154,7 +152,8 @@ local function short_outage(run)
   local stats = run.service:stats(after)
   figure(run, "refused_after_an_outage", stats.rejected)
   count_failures(run, stats)
-  return stats.rejected == 0 and is_spread(run, after)
+  expect(stats.rejected, "requests refused"):equals(0)
+  expect_spread(run, after)
 end
 
 ---Which failures are retried depends on the conditions, so it takes the worse of two kinds.
@@ -169,7 +168,7 @@ local function amplification(run)
     most = math.max(most, stats.amplification or 0)
   end
   figure(run, "amplification", most)
-  return most <= AMPLIFICATION_LIMIT
+  expect(most, "attempts for each request"):at_most(AMPLIFICATION_LIMIT)
 end
 
 ---An endpoint comes back by the clock, so no traffic is needed.
@@ -183,7 +182,7 @@ local function recovery(run)
   local is_back = run.service:state() == "closed"
   figure(run, "return_limit", was_ejected and 1000 * RETURN_LIMIT_SECONDS or nil)
   figure(run, "time_to_return", was_ejected and is_back and now() - start or nil)
-  return is_back
+  expect(run.service:state(), ("its state %ds later"):format(RETURN_LIMIT_SECONDS)):equals("closed")
 end
 
 ---More traffic can eject by mistake, and less can keep an endpoint from being ejected.
@@ -213,7 +212,7 @@ for index, each in ipairs({ rate, table.unpack(other_rates) }) do
           resilience = resilience,
         })
         local run = { service = service, rate = each * count / replicas, replicas = count, is_main = is_main }
-        expect(trial.run(run)):equals(true)
+        trial.run(run)
       end)
     end
   end

@@ -1,4 +1,4 @@
-/* Every setting of a scenario file against the same seeds. */
+/* The settings of a scenario file that are to meet the same seeds, and how they are judged. */
 #pragma once
 
 #include "script/script.h"
@@ -15,12 +15,19 @@ struct sweep {
     uint64_t shard;          /* It takes the settings whose number leaves this remainder... */
     uint64_t shards;         /* ...when divided by this. */
     struct pool pool;
+    bool is_exhaustive; /* No setting is dropped. */
+    bool has_baseline;  /* The first setting is the one in use, and is never dropped. */
     /* Records that are added up over a seed's scenarios, in a list that ends in NULL; or NULL. */
     const char *const *totals;
     /* If set, says by its name that a scenario is optional. To fail one is to rank lower, but not
      * to fail the seed; fresh seeds leave them out. */
     bool (*is_optional)(const char *scenario);
-    /* If set, it may add to the settings' figures, and to `minimize`, before they are ranked. */
+    /* If set, says by its name that a scenario is put off until a setting could be among the best.
+     * Every optional one must be. It may record what is minimized only as a number from 0 up, and
+     * only if that record is a total or its own. */
+    bool (*is_deferred)(const char *scenario);
+    /* If set, it may add to the settings' figures, and to `minimize`, before they are ranked. It
+     * meets a setting at most once. */
     void (*judge)(void *context, struct sweep *sweep, json_t *settings);
     void *judge_context;
 
@@ -28,6 +35,7 @@ struct sweep {
     json_t *list; /* Settings given one by one, each of which is crossed with `vary`. */
     json_t *minimize;
     uint64_t setting_count;
+    size_t *order; /* Places in `scenarios`, in the order in which they run; or NULL for its own. */
 
     /* How far it has come, for `pool.on_progress`. */
     const char *stage;
@@ -46,7 +54,3 @@ json_t *sweep_setting(const struct sweep *sweep, uint64_t number);
 
 /* How to run a setting's `params` on one of the seeds. The caller frees the options' params. */
 struct script_options sweep_options(const struct sweep *sweep, const json_t *params, uint64_t seed);
-
-/* Adds the settings' figures to `result`, and confirms the best of them. If a scenario has a
- * mistake, returns a description of it. */
-json_t *sweep_run(struct sweep *sweep, json_t *result);
