@@ -89,7 +89,7 @@ class AdviceTest(SquallTest):
 
     def test_no_false_open_means_that_the_ordinary_day_passed(self):
         result = self.tune(EAGER, "--rate", "0.2..0.2", "--error-rate", "11%",
-                           "--vary", "failureRateThreshold=26,90", status=(0, 1))
+                           "--vary", "failureRateThreshold=26,90", "--exhaustive", status=(0, 1))
         for setting in result["settings"]:
             self.assertEqual(setting["records"]["false_opens_per_day"]["estimate"] > 0,
                              ORDINARY in self.at(setting, 0.2)["failures"])
