@@ -50,7 +50,8 @@ class FiguresTest(SweepTest):
             self.assertAlmostEqual(means_of(setting)[0], size * (1 - risk) + mean(draws) / 100)
 
     def test_the_front_holds_each_setting_that_no_other_beats(self):
-        settings = self.result("tune", self.gamble, "--vary", "label=a,b", "--exhaustive")["settings"]
+        settings = self.result("tune", self.gamble, "--vary", "label=a,b",
+                               "--exhaustive")["settings"]
         points = [means_of(each) for each in settings]
         unbeaten = [not any(other != point and other[0] <= point[0] and other[1] <= point[1]
                             for other in points) for point in points]

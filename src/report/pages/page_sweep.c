@@ -97,8 +97,10 @@ static void add_outcome(struct grid *grid, const json_t *setting)
     buffer_deinit(&text);
 }
 
-/* Settings that were dropped have no figures, so they go in a table of their own. */
-static void add_table(const struct page *page, const json_t *result, const json_t *settings)
+/* Settings that were dropped have no figures, so they go in a table of their own. A table that
+ * repeats rows only names their outcomes. */
+static void add_table(const struct page *page, const json_t *result, const json_t *settings,
+                      bool is_repeat)
 {
     json_t *differences = settings_differences(json_object_get(result, "settings")),
            *shown = records_shown(result);
@@ -129,7 +131,10 @@ static void add_table(const struct page *page, const json_t *result, const json_
             setting_cell_of_passes(&grid, setting);
         for (size_t i = 0; i < record_count; i++)
             add_mean(&grid, setting, records[i], has_unit[i]);
-        add_outcome(&grid, setting);
+        if (is_repeat)
+            grid_cell(&grid, "%s", setting_holds(setting) ? "passed" : "failed");
+        else
+            add_outcome(&grid, setting);
     }
     page_grid(page, &grid);
     json_decref(differences);
@@ -144,7 +149,7 @@ static void add_front(const struct page *page, const json_t *result, const json_
             json_array_append(front, json_array_get(ranked, i));
     if (json_array_size(front) > 1 && json_array_size(json_object_get(result, "minimize")) > 1) {
         page_say(page, "The trade-off front, where one mean improves only at the cost of another:");
-        add_table(page, result, front);
+        add_table(page, result, front, true);
     }
     json_decref(front);
 }
@@ -198,12 +203,12 @@ void page_of_ranks(const struct page *page, const json_t *result)
     if (json_array_size(complete)) {
         page_say(page, "The settings that ran on %s, best first, with the mean of each record:",
                  seeds_used(result).text);
-        add_table(page, result, complete);
+        add_table(page, result, complete, false);
     }
     if (json_array_size(dropped)) {
         page_say(page, "These could not be the best, and were dropped. --exhaustive runs them in "
                        "full.");
-        add_table(page, result, dropped);
+        add_table(page, result, dropped, false);
     }
     if (!json_object_get(result, "battery"))
         add_front(page, result, complete);
