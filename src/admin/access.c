@@ -1,5 +1,7 @@
 #include "admin/access.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "admin/route.h"
@@ -20,16 +22,19 @@ static bool names_loopback(struct slice authority)
     return is_loopback;
 }
 
-/* Digests are compared, so the time that it takes says nothing of the token. */
+/* Digests are compared, so the time that it takes says nothing of the secret. */
+static bool is_secret(struct slice given, const char *secret)
+{
+    struct digest theirs = digest_payload(&(struct head){0}, given);
+    struct digest ours = digest_payload(&(struct head){0}, slice_of(secret));
+    return slice_equals(KEY_OF(theirs), KEY_OF(ours));
+}
+
 static bool has_token(const struct head *request, const char *token)
 {
     struct slice given = head_get(request, SLICE("Authorization"));
-    if (!slice_starts_with(given, SLICE("Bearer ")))
-        return false;
-    struct digest theirs =
-        digest_payload(&(struct head){0}, slice_trim(slice_skip(given, strlen("Bearer "))));
-    struct digest ours = digest_payload(&(struct head){0}, slice_of(token));
-    return slice_equals(KEY_OF(theirs), KEY_OF(ours));
+    return slice_starts_with(given, SLICE("Bearer ")) &&
+           is_secret(slice_trim(slice_skip(given, strlen("Bearer "))), token);
 }
 
 struct full_message refuse_other_origins(const struct admin *admin, const struct head *request)
@@ -57,4 +62,26 @@ struct full_message refuse_unknown_caller(const struct admin *admin, const struc
     struct head *head = head_with(problem.head, SLICE("WWW-Authenticate"), SLICE("Bearer"));
     head_release(problem.head);
     return (struct full_message){head, problem.body};
+}
+
+struct report_key report_key(const struct admin *admin)
+{
+    struct report_key key = {0};
+    if (!admin->options.token)
+        return key;
+    char *text = xformat("report %" PRId64 " %s", admin->testbed->driver->runtime.epoch_ns,
+                         admin->options.token);
+    struct digest digest = digest_payload(&(struct head){0}, slice_of(text));
+    for (size_t i = 0; i < sizeof(key.text) / 2; i++)
+        snprintf(&key.text[2 * i], 3, "%02x", digest.bytes[i]);
+    free(text);
+    return key;
+}
+
+struct full_message refuse_unknown_reader(const struct admin *admin, const struct head *request,
+                                          struct slice key)
+{
+    return admin->options.token && is_secret(key, report_key(admin).text)
+               ? refuse_other_origins(admin, request)
+               : refuse_unknown_caller(admin, request);
 }

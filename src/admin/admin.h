@@ -3,8 +3,10 @@
 #pragma once
 
 #include "admin/dashboard/history.h"
+#include "admin/dashboard/routes.h"
 #include "admin/toxiproxy/proxy.h"
 #include "script/script.h"
+#include "testbed/health/health_monitor.h"
 
 /* Strings are borrowed for as long as the server lives. */
 struct admin_options {
@@ -23,9 +25,12 @@ struct admin {
     struct listener *listener;
     struct proxies proxies;
     uint64_t requests;
+    struct health_monitor health;
     struct history history;
+    struct dashboard_routes routes;
     size_t viewer_count;
     const char *verdict; /* The owner sets it once a drill has one. */
+    json_t *result;      /* Borrowed. The same, for the report. */
     bool is_exiting;
 
     struct window *since_reset; /* NULL before the first. */

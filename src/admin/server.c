@@ -108,8 +108,9 @@ static const struct api *api_for(struct slice target)
 {
     if (slice_starts_with(target, SLICE("/v1/")))
         return &own_api;
-    bool is_page = slice_starts_with(target, SLICE("/dashboard")) ||
-                   slice_starts_with(target, SLICE("/metrics"));
+    struct slice path = slice_split(&target, '?');
+    bool is_page = slice_is(path, "/") || slice_starts_with(path, SLICE("/dashboard")) ||
+                   slice_starts_with(path, SLICE("/metrics"));
     return is_page ? &pages_api : &toxiproxy_api;
 }
 
@@ -161,6 +162,7 @@ struct admin *admin_new(struct testbed *testbed, const struct admin_options *opt
         free(admin);
         return NULL;
     }
+    health_monitor_start(&admin->health, testbed);
     history_start(&admin->history, testbed);
     return admin;
 }
@@ -170,7 +172,9 @@ void admin_free(struct admin *admin)
     admin->listener->close(admin->listener);
     proxies_deinit(&admin->proxies);
     runtime_drain(&admin->testbed->driver->runtime);
+    health_monitor_deinit(&admin->health);
     history_deinit(&admin->history);
+    dashboard_routes_deinit(&admin->routes);
     if (admin->since_reset)
         window_free(admin->since_reset);
     free(admin->rules_checked);

@@ -1,5 +1,6 @@
 #include "config/fault_config.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -540,6 +541,11 @@ static void add_piece(json_t *rule, const struct fault_row *row, struct slice pi
     else if (name_index(key, kinds.names) >= 0)
         error_set(error, ERROR_INPUT, "%s and %.*s are two faults; give each a spec of its own",
                   row->name, SLICE_ARGS(key));
+    else if (key.length && !value.data && isdigit((unsigned char)*key.data) && !has_prose(rule))
+        error_set(error, ERROR_INPUT,
+                  "\"%.*s\" follows a comma, which ends a value; write a fraction with a point, as "
+                  "in 1.5s",
+                  SLICE_ARGS(name));
     else if (key.length)
         error_set(error, ERROR_INPUT, "unknown key \"%.*s\"; %s%s", SLICE_ARGS(key),
                   has_prose(rule) ? "write \\, for a comma in a value; " : "",

@@ -218,7 +218,9 @@ int64_t setting_duration(struct setting setting, int64_t otherwise_ns)
 
 int64_t setting_span(struct setting setting, int64_t otherwise_ns)
 {
-    int64_t span_ns = setting_duration(setting, otherwise_ns);
+    /* No unit would mend a bare 0. */
+    bool is_zero = json_is_number(setting.json) && json_number_value(setting.json) == 0;
+    int64_t span_ns = is_zero ? 0 : setting_duration(setting, otherwise_ns);
     if (!setting.json || span_ns >= MICROSECOND)
         return span_ns;
     setting_expected(setting, "a duration above zero");

@@ -78,6 +78,7 @@ struct request_state {
     int64_t caller_wait_ns;   /* Spent waiting for the caller to send or to read. */
     int64_t paused_ns;        /* Since when such a wait has been going on uncounted, or NEVER. */
     int64_t stream_hold_ns;   /* How long the response's head was held before it proved a stream. */
+    int64_t forwarded_ns;     /* Since when the upstream has had an attempt unanswered; or 0. */
     struct failure failure;   /* Of the last attempt. */
     uint64_t tried_endpoints; /* A bit for each. Those that are 64 apart share one. */
     uint16_t endpoint;        /* Of the attempt under way, from 1; or 0. */

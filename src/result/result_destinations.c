@@ -213,8 +213,8 @@ static bool follows_a_hit(const struct rule *rule)
     return false;
 }
 
-static void explain_idleness(const struct testbed *testbed, const struct rule *rule,
-                             struct buffer *why)
+void destinations_explain_idleness(const struct testbed *testbed, const struct rule *rule,
+                                   struct buffer *why)
 {
     struct buffer raw = {0};
     bool has_called = false, has_connected = false;
@@ -268,7 +268,7 @@ void destinations_add_idle_faults(const struct testbed *testbed, json_t *failure
                 "the fault %s could not reach a session that Squall had lost track of, because %s",
                 rule->config.summary, rule->untracked_reason);
         } else if (!rule_has_fired(rule) && !rule->config.when.is_optional) {
-            explain_idleness(testbed, rule, &why);
+            destinations_explain_idleness(testbed, rule, &why);
             say(failures, "the fault %s never fired: %s. If that is fine, add \"optional\" to it",
                 rule->config.summary, why.data);
         }

@@ -10,6 +10,10 @@ json_t *result_destinations(const struct testbed *testbed);
 /* The ways in which Squall itself changed, or missed, what the program did. */
 void destinations_add_doubts(const struct testbed *testbed, json_t *doubts);
 
+/* Appends why a fault of "*" has not fired. */
+void destinations_explain_idleness(const struct testbed *testbed, const struct rule *rule,
+                                   struct buffer *why);
+
 /* The faults of "*" that tested nothing, or less than they were asked to, and why. */
 void destinations_add_idle_faults(const struct testbed *testbed, json_t *failures);
 

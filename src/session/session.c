@@ -36,6 +36,8 @@ struct session {
     struct task task;
     struct timer timer;
     struct stage gate;
+    struct list node; /* In its stage. */
+    int64_t opened_ns;
     const struct session_wiring *wiring;
     struct downstream *downstream;
     struct channel *client;
@@ -256,6 +258,8 @@ void session_end_reply(struct session *session, int status, const char *reason)
     if (reason)
         note_real_error(session, reason);
     channel_context(*callee)->upstream_status = (uint16_t)status;
+    if (channel_request_state(*callee))
+        channel_request_state(*callee)->forwarded_ns = 0;
     channel_send_end(*callee, is_late && status != 200 ? status_head(status) : NULL);
     channel_close(callee);
     answer_next(session);
@@ -501,6 +505,7 @@ static void session_free(struct session *session)
         channel_abort(&session->client, session->failure);
     else
         channel_send_end(session->client, NULL);
+    list_remove(&session->node);
     channel_close(&session->client);
     channel_close(&session->server);
     drop_question(session);
@@ -545,6 +550,8 @@ static void session_accept(struct stage *base, struct channel *channel)
     struct session *session = xcalloc(1, sizeof(*session) + wiring->framer->state_size);
     task_init(&session->task, wiring->runtime, on_wake);
     list_init(&session->exchanges);
+    list_append(&stage->sessions, &session->node);
+    session->opened_ns = wiring->runtime->now_ns;
     session->wiring = wiring;
     session->gate.accept = gate_accept;
     session->downstream = downstream_new(++stage->started);
@@ -564,4 +571,20 @@ static void session_accept(struct stage *base, struct channel *channel)
 void session_stage_init(struct session_stage *stage, const struct session_wiring *wiring)
 {
     *stage = (struct session_stage){.stage.accept = session_accept, .wiring = *wiring};
+    list_init(&stage->sessions);
+}
+
+size_t session_stage_count_ignored(const struct session_stage *stage, int64_t *longest_ns)
+{
+    size_t count = 0;
+    LIST_EACH (node, &stage->sessions) {
+        const struct session *session = CONTAINER_OF(node, struct session, node);
+        int64_t wait_ns = stage->wiring.runtime->now_ns - session->opened_ns;
+        if (wait_ns >= GREETING_WAIT_NS && session->server && session->server->peer->owes_head &&
+            !session->answering && awaits_server(session)) {
+            count++;
+            *longest_ns = GREATER(*longest_ns, wait_ns);
+        }
+    }
+    return count;
 }

@@ -62,9 +62,17 @@ struct session_stage {
     struct stage stage;
     struct session_wiring wiring;
     uint64_t started;
+    struct list sessions;
 };
 
 void session_stage_init(struct session_stage *stage, const struct session_wiring *wiring);
+
+/* A server answers the start of a login at once, unless it hangs. */
+#define GREETING_WAIT_NS (1500 * MILLISECOND)
+
+/* How many logins have had no byte from the server in that time. They are no calls, so no meter
+ * sees them. Raises `*longest_ns` to the longest of those waits. */
+size_t session_stage_count_ignored(const struct session_stage *stage, int64_t *longest_ns);
 
 /* Gives a statement's call, which no fault has ended, back to its session. */
 void session_admit(struct channel *channel);

@@ -183,12 +183,14 @@ static void finish(struct metered_call *call, struct call_result result)
     tally_add(timeline_at(&meter->timeline, now_ns), &completion, false);
     recent_add_completion(&meter->recent, now_ns, &completion, request_state);
     request_log_finish(&meter->request_log, request_state->log_number, &completion, now_ns);
+    vitals_count_call(&meter->vitals, call, completion.outcome, &result);
     request_state->is_in_flight = false;
     signal_notify(&meter->run_stats->request_ended);
 }
 
 static void watch(struct metered_call *call, struct message *message)
 {
+    call->moved_ns = relay_now(&call->relay);
     grpc_web_follow(&call->grpc_web, message);
     if (message_is_final_head(message)) {
         grpc_web_begin(&call->grpc_web, channel_request(call->relay.caller), message->head);
@@ -485,6 +487,7 @@ void meter_note_forward(struct meter *meter, const struct call *call)
     bool repeats_key = key && key_set_add(&meter->forwarded_keys, key);
     bool repeats_write =
         context->write_id && key_set_add(&meter->forwarded_writes, context->write_id);
+    context->request_state->forwarded_ns = GREATER(meter_runtime(meter)->now_ns, 1);
     request_state_count(context->request_state, EVENT_FORWARDED);
     TRACE(context->request_state, "forward to the upstream");
     if (repeats_key || repeats_write)
@@ -495,6 +498,7 @@ void meter_note_real_error(struct meter *meter, struct request_state *request_st
                            const char *reason, int status)
 {
     request_state_count(request_state, EVENT_REAL_ERROR);
+    vitals_count_real_error(&meter->vitals, request_state, (struct call_error){reason, status});
     for (size_t i = 0; i < REAL_ERROR_KINDS; i++) {
         struct real_error *known = &meter->real_errors[i];
         if (!known->count || (known->reason == reason && known->status == status)) {

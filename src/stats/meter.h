@@ -6,6 +6,7 @@
 #include "stats/recent.h"
 #include "stats/request_log.h"
 #include "stats/timeline.h"
+#include "stats/vitals.h"
 
 #define REAL_ERROR_KINDS 12
 
@@ -50,6 +51,7 @@ struct meter {
     struct key_set forwarded_keys;
     struct key_set forwarded_writes;
     struct real_error real_errors[REAL_ERROR_KINDS];
+    struct vitals vitals;
 
     struct breaker_census census;
     struct breaker_history breaker_history;

@@ -14,6 +14,7 @@ struct metered_call {
     int64_t lag_at_start_ns;
     int64_t waits_since_ns;          /* Of a raw connection whose caller spoke last; or NEVER. */
     int64_t spoke_ns;                /* When that caller last sent bytes. */
+    int64_t moved_ns;                /* When a piece of the response last passed. */
     struct grpc_web_reader grpc_web; /* A scenario's request has come back over a socket. */
     bool is_connection;
     bool is_grpc;

@@ -185,6 +185,8 @@ static void report_real_error(struct forwarding *forwarding, const char *reason,
 static void note_result(struct forwarding *forwarding, struct call_result result)
 {
     channel_context(forwarding->relay.caller)->upstream_status = (uint16_t)result.status;
+    if (channel_request_state(forwarding->relay.caller))
+        channel_request_state(forwarding->relay.caller)->forwarded_ns = 0;
     if (result.kind != RESULT_SERVER_ERROR || forwarding->has_server_error)
         return;
     forwarding->has_server_error = true;

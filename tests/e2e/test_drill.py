@@ -40,7 +40,10 @@ class Steps(DrillTest):
         result = self.result("drill", ROOT / "scenarios/game-day.lua", "--yes", "--once",
                              "--admin", "127.0.0.1:0", "--log", "log")
         self.assertEqual((result["mode"], result["passed"]), ("drill", True))
-        events = [entry["event"] for entry in self.logged() if entry["event"] != "transition"]
+        self.assertEqual([each["cause"] for each in self.logged() if each["event"] == "outage"],
+                         ["injected"])
+        events = [entry["event"] for entry in self.logged()
+                  if entry["event"] not in ("transition", "outage", "recovery")]
         self.assertEqual(events, ["phase", "steady", "pause", "fault", "phase", "note", "fault_end",
                                   "stop", "verdict"])
 

@@ -1,11 +1,12 @@
 /* What the control port serves with no token: the dashboard's files, which hold no data, and the
- * metrics. */
+ * metrics. A drill's report is here too, behind a key of its own. */
 #include <inttypes.h>
 
 #include "admin/access.h"
 #include "admin/route.h"
 #include "report/formats/metrics.h"
 #include "report/formats/report.h"
+#include "json/json_value.h"
 
 extern const struct embedded_file dashboard_files[];
 
@@ -14,23 +15,46 @@ static const char policy[] = "default-src 'none'; script-src 'self'; style-src '
                              "connect-src 'self'; img-src data:; form-action 'none'; "
                              "base-uri 'none'; frame-ancestors 'none'";
 
-static struct full_message file_named(const char *name)
+/* A report's scripts are inline, so it is given no origin, and with that no way to the token. */
+static const char report_policy[] = "sandbox allow-scripts; frame-ancestors 'none'";
+
+static struct full_message page(const char *extension, const char *its_policy,
+                                struct slice contents)
 {
-    struct slice contents = embedded_find(dashboard_files, name);
-    if (!contents.data && !(contents = embedded_find(web_files, name)).data)
-        return own_api.complain(404, "there is no such file");
-    const char *extension = strrchr(name, '.');
     struct head_draft draft;
     draft_init_response(&draft, 200);
     draft_add(&draft, SLICE("Content-Type"),
               !strcmp(extension, ".js")    ? SLICE("text/javascript; charset=utf-8")
               : !strcmp(extension, ".css") ? SLICE("text/css; charset=utf-8")
                                            : SLICE("text/html; charset=utf-8"));
-    draft_add(&draft, SLICE("Content-Security-Policy"), slice_of(policy));
+    draft_add(&draft, SLICE("Content-Security-Policy"), slice_of(its_policy));
     draft_add(&draft, SLICE("Cross-Origin-Resource-Policy"), SLICE("same-origin"));
     draft_add(&draft, SLICE("X-Content-Type-Options"), SLICE("nosniff"));
-    draft_add(&draft, SLICE("Cache-Control"), SLICE("no-cache"));
+    draft_add(&draft, SLICE("Cache-Control"), SLICE("private, no-cache"));
     return full_message_build(&draft, contents);
+}
+
+static struct full_message file_named(const char *name)
+{
+    struct slice contents = embedded_find(dashboard_files, name);
+    if (!contents.data && !(contents = embedded_find(web_files, name)).data)
+        return own_api.complain(404, "there is no such file");
+    return page(strrchr(name, '.'), policy, contents);
+}
+
+static struct full_message report(const struct control *control)
+{
+    const struct admin *admin = control->admin;
+    struct full_message response = refuse_unknown_reader(admin, control->request, control->query);
+    if (response.head)
+        return response;
+    if (!admin->result)
+        return own_api.complain(404, "only a drill that has its verdict has a report");
+    struct buffer html = {0};
+    report_html(result_mask(admin->result), &html);
+    response = page(".html", report_policy, buffer_slice(&html));
+    buffer_deinit(&html);
+    return response;
 }
 
 static struct full_message file(const struct control *control)
@@ -76,8 +100,10 @@ static struct full_message metrics(const struct control *control)
 }
 
 static const struct route routes[] = {
+    {"GET,HEAD", "/", file},
     {"GET,HEAD", "/dashboard", file},
     {"GET,HEAD", "/dashboard/", file},
+    {"GET,HEAD", "/dashboard/report", report},
     {"GET,HEAD", "/dashboard/*", file},
     {NULL, "/metrics", metrics},
     {0},

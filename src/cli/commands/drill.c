@@ -127,6 +127,7 @@ static void update_reports(struct drill *drill)
 {
     struct error error = {0};
     take_stock(drill);
+    drill->serve_session.admin->result = drill->result;
     write_reports(drill, true, &error);
     if (error_is_set(&error))
         event_log_tell(&drill->testbed->event_log, task_now(&drill->task), "trouble", NULL, "%s",

@@ -6,6 +6,7 @@
 #include "report/terminal/progress.h"
 #include "result/result.h"
 #include "store/host.h"
+#include "testbed/health/health_monitor.h"
 #include "json/fields.h"
 
 static void on_entry(void *log, const json_t *entry)
@@ -39,7 +40,13 @@ static json_t *run_scenario(const struct suite *suite, const struct suite_entry 
     event_log_tell(&progress.testbed->event_log, 0, "scenario", NULL, "%s",
                    text_at(entry->scenario, "name"));
     progress_start(&progress);
+    struct health_monitor health;
+    bool is_logged = event_log_is_heard(&progress.testbed->event_log);
+    if (is_logged)
+        health_monitor_start(&health, progress.testbed);
     script_run(script, entry->index);
+    if (is_logged)
+        health_monitor_deinit(&health);
     progress_stop(&progress);
 
     json_t *result = script_result(script);

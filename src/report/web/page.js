@@ -34,8 +34,9 @@ function redrawOnTheme(draw) {
 /**
  * The theme is the system's, until the button is pressed.
  * @param {(button: HTMLButtonElement) => void} place
+ * @param {Storage} [storage] Remembers the choice.
  */
-function addThemeButton(place) {
+function addThemeButton(place, storage) {
   const button = element("button", "theme");
   const system = matchMedia("(prefers-color-scheme: dark)");
   /** @param {boolean} isDark */
@@ -46,9 +47,13 @@ function addThemeButton(place) {
     Chart.defaults.font.size = rem(0.8);
     document.dispatchEvent(new Event("theme"));
   };
-  button.addEventListener("click", () => set(document.documentElement.dataset.theme !== "dark"));
-  system.addEventListener("change", () => set(system.matches));
-  set(system.matches);
+  const follow = () => set(storage?.getItem("theme") ? storage.getItem("theme") === "dark" : system.matches);
+  button.addEventListener("click", () => {
+    set(document.documentElement.dataset.theme !== "dark");
+    storage?.setItem("theme", document.documentElement.dataset.theme ?? "");
+  });
+  system.addEventListener("change", follow);
+  follow();
   place(button);
 }
 

@@ -3,7 +3,7 @@
 /* exported Timeline */
 
 /**
- * @typedef {"started"|"ok"|"failed"|"rejected"|"fallbacks"|"retries"|"timeouts"|"p50"|"p95"|"p99"} Figure
+ * @typedef {"started"|"ok"|"failed"|"rejected"|"fallbacks"|"retries"|"timeouts"|"p50"|"p95"|"p99"|"connections"|"bytes_in"|"bytes_out"} Figure
  * @typedef {{bucket_ms: number, first?: number} & Partial<Record<Figure, (number|null)[]>>} Series
  *   `first` is the number of its first bucket, if that is not 0.
  * @typedef {{start_ms: number, end_ms: number|null}} Stretch One that has not ended has no end.
@@ -23,10 +23,11 @@
  * @property {(Stretch & {name: string})[]} phases
  * @property {Entry[]} marks
  * @property {Failure[]} [failures]
+ * @property {Stretch[]} [outages] When it was in trouble that no fault caused.
  *
  * @typedef {{start: number, end: number, kind: string, text: string}} Band
- * @typedef {{label: Figure, colour: string, isArea?: boolean}} Line
- * @typedef {{title: string, isRate: boolean, lines: Line[]}} Plot
+ * @typedef {{label: Figure, colour: string, isArea?: boolean, text?: string}} Line
+ * @typedef {{title: string, isRate: boolean, lines: Line[], valueText?: (value: number) => string}} Plot
  */
 
 /** @type {Plot[]} */
@@ -60,10 +61,6 @@ const PLOTS = [
     ],
   },
 ];
-
-// As in style.css.
-const LEFT_REM = 4.75;
-const RIGHT_REM = 2;
 
 const FAULT_LANE_LIMIT = 4;
 const BURST_LIMIT = 200;
@@ -196,14 +193,16 @@ class Timeline {
   /**
    * @param {HTMLElement} parent
    * @param {TimelineData} data
+   * @param {Plot[]} [plots]
    */
-  constructor(parent, data) {
+  constructor(parent, data, plots = PLOTS) {
     this.data = data;
+    this.plots = plots;
     this.lanes = element("div");
     /** @type {Band[]} */
     this.shaded = [];
     const root = parent.appendChild(element("div", "timeline", this.lanes));
-    this.charts = PLOTS.map((plot) => this.addPlot(root, plot));
+    this.charts = plots.map((plot) => this.addPlot(root, plot));
     this.show(data);
     redrawOnTheme(() => this.show(this.data));
   }
@@ -214,16 +213,19 @@ class Timeline {
    */
   addPlot(root, plot) {
     const canvas = element("canvas");
-    const valueText = plot.isRate ? numberText : durationText;
+    const valueText = plot.valueText ?? (plot.isRate ? numberText : durationText);
+    const lines = plot.lines.map((line) => ({ ...line, label: line.text ?? line.label }));
+    /** @param {string} side A gutter of style.css, in rem. */
+    const gutter = (side) => rem(parseFloat(getComputedStyle(root).getPropertyValue(`--${side}`)) || 0);
     canvas.setAttribute("role", "img");
     canvas.setAttribute("aria-label", `${plot.title}, over time`);
-    root.append(legend(plot.title, plot.lines), element("div", "plot", canvas));
+    root.append(legend(plot.title, lines), element("div", "plot", canvas));
     const ink = () => colour("muted");
     const grid = { color: () => colour("line"), drawBorder: false, drawTicks: false };
     return new Chart(canvas, {
       type: "line",
       data: {
-        datasets: plot.lines.map((line, i) => ({
+        datasets: lines.map((line, i) => ({
           label: line.label,
           data: /** @type {{x: number, y: number}[]} */ ([]),
           stack: line.isArea ? "outcomes" : line.label,
@@ -235,7 +237,7 @@ class Timeline {
       options: {
         animation: false,
         maintainAspectRatio: false,
-        layout: { autoPadding: false, padding: () => ({ right: rem(RIGHT_REM), top: rem(0.5), bottom: rem(0.4) }) },
+        layout: { autoPadding: false, padding: () => ({ right: gutter("right"), top: rem(0.5), bottom: rem(0.4) }) },
         elements: { point: { radius: 0, hoverRadius: 0 }, line: { borderJoinStyle: "round" } },
         interaction: { mode: "index", intersect: false },
         plugins: {
@@ -255,7 +257,7 @@ class Timeline {
             afterBuildTicks: (axis) => (axis.ticks = ticksOf(this.data, axis.chart.width / rem(7))),
             afterFit: (axis) => (axis.paddingLeft = axis.paddingRight = 0),
             ticks: {
-              display: plot === PLOTS.at(-1),
+              display: plot === this.plots.at(-1),
               autoSkip: false,
               maxRotation: 0,
               padding: 6,
@@ -268,7 +270,7 @@ class Timeline {
             suggestedMax: 1,
             stacked: plot.lines[0].isArea,
             grid,
-            afterFit: (axis) => (axis.width = rem(LEFT_REM)),
+            afterFit: (axis) => (axis.width = gutter("left")),
             ticks: { maxTicksLimit: 4, padding: 8, color: ink, callback: (value) => valueText(Number(value)) },
           },
         },
@@ -294,19 +296,21 @@ class Timeline {
     const end = data.now ?? data.to;
     const phases = data.phases.map((p) => ({ start: p.start_ms, end: p.end_ms ?? end, kind: "phase", text: p.name }));
     const marks = markBands(data);
+    const outages = (data.outages ?? []).map((o) => ({ start: o.start_ms, end: o.end_ms ?? end, kind: "outage", text: "real trouble" }));
     this.data = data;
     this.shaded = faults.flat();
     this.lanes.replaceChildren(
       ...(marks.length ? [lane(data, "notes", marks)] : []),
       ...(phases.length ? [lane(data, "phases", phases)] : []),
       ...(this.shaded.length || data.epoch ? faults.map((bands, i) => lane(data, i ? "" : "faults", bands)) : []),
+      ...(outages.length ? [lane(data, "outages", outages)] : []),
       ...(data.breaker ? [lane(data, "breaker", breakerBands(data))] : []),
       ...(data.failures ?? []).map((failure) => failureLane(data, failure)),
     );
     this.charts.forEach((chart, i) => {
-      PLOTS[i].lines.forEach((line, j) => {
+      this.plots[i].lines.forEach((line, j) => {
         const dataset = chart.data.datasets[j];
-        dataset.data = pointsOf(data, line.label, PLOTS[i].isRate);
+        dataset.data = pointsOf(data, line.label, this.plots[i].isRate);
         dataset.borderColor = dataset.backgroundColor = colour(line.colour);
       });
       Object.assign(chart.options.scales?.x ?? {}, { min: data.from, max: data.to });

@@ -31,7 +31,7 @@ static struct route_count *route_named(struct route_counter *counter, struct sli
     return counter->routes[counter->count++] = route;
 }
 
-static struct route_count *route_of(struct route_counter *counter, const struct head *request)
+struct route_count *route_counter_find(struct route_counter *counter, const struct head *request)
 {
     struct buffer name = {0};
     if (!head_is_statement(request))
@@ -95,7 +95,7 @@ static void counter_accept(struct stage *stage, struct channel *channel)
 {
     struct route_counter *counter = CONTAINER_OF(stage, struct route_counter, stage);
     struct counted_call *call = NEW(struct counted_call);
-    call->route = route_of(counter, channel_request(channel));
+    call->route = route_counter_find(counter, channel_request(channel));
     call->route->requests++;
     relay_init(&call->relay, counter->runtime, channel, on_call);
     relay_open(&call->relay, counter->next);

@@ -30,3 +30,6 @@ struct route_counter {
 void route_counter_init(struct route_counter *counter, struct runtime *runtime, struct stage *next);
 /* No call may be left in it. */
 void route_counter_deinit(struct route_counter *counter);
+
+/* The request's route, which is added if it is new. A zeroed counter serves for this. */
+struct route_count *route_counter_find(struct route_counter *counter, const struct head *request);

@@ -27,7 +27,7 @@ function onPress(button, action) {
     event.preventDefault();
     const isRepeat = event.detail > 1 || event.timeStamp - (pressedAt.get(button) ?? -Infinity) < REACTION_MS;
     pressedAt.set(button, event.timeStamp);
-    if (isBusy || isRepeat || button.form?.reportValidity() === false) return;
+    if (isBusy || isRepeat || button.ariaDisabled === "true" || button.form?.reportValidity() === false) return;
     isBusy = true;
     try {
       await action();
@@ -38,7 +38,7 @@ function onPress(button, action) {
 }
 
 /**
- * Dims a button for a moment, in which the pointer cannot press it.
+ * Greys a button for a moment, in which the pointer cannot press it.
  * @param {Element} button
  */
 function settle(button) {
