@@ -80,7 +80,7 @@ static void add_outcome(struct grid *grid, const json_t *setting)
                       json_integer_value(json_object_get(failure, "seed")));
         failure_append_reason(&text, failure);
     } else if (flag_at(fresh, "passed")) {
-        buffer_format(&text, "passed all %.0f fresh seeds", number_at(fresh, "passes"));
+        buffer_format(&text, "the best: passed all %.0f fresh seeds", number_at(fresh, "passes"));
     } else if (fresh) {
         buffer_format(&text, "failed fresh seed %.0f", number_at(fresh, "failed_seed"));
     } else if (text_at_is(setting, "dropped", "outranked")) {

@@ -430,12 +430,7 @@ local function judge(run, trial)
   expect(got, measure):equals(needed)
 end
 
-for _, trial in ipairs(TRIALS) do
-  scenario(trial.name, function()
-    judge(main, trial.run)
-  end)
-end
-
+-- It comes first, since a setting that the handler refuses needs no trial.
 if is_dotnet then
   scenario("the handler's validation accepts its timeouts", function()
     local each, total = seconds_in(own.AttemptTimeout), seconds_in(own.TotalRequestTimeout)
@@ -444,6 +439,12 @@ if is_dotnet then
     expect(total, "TotalRequestTimeout in seconds"):at_least(each)
     expect(total, "TotalRequestTimeout in seconds"):at_most(24 * 3600)
     expect(window, "SamplingDuration in seconds"):at_least(2 * each)
+  end)
+end
+
+for _, trial in ipairs(TRIALS) do
+  scenario(trial.name, function()
+    judge(main, trial.run)
   end)
 end
 
