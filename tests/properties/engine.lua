@@ -157,7 +157,8 @@ scenario("once faults stop, the native breaker closes", function()
     local layer = layers[i]
     if layer.settings.breaker then
       local load = layer.dependency:load({ rate = 40, headers = { ["Cache-Control"] = "no-cache" } })
-      layer.dependency:wait_for("closed", (2 * draw.LONGEST_OPEN_MS + 2000) .. "ms")
+      sleep("100ms") -- The storm may never have reached this layer, and an idle breaker proves nothing.
+      layer.dependency:wait_for("closed", (2 * draw.LONGEST_OPEN_MS + 1900) .. "ms")
       load:stop()
     end
   end
