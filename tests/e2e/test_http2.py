@@ -260,7 +260,11 @@ class StalledStreamsTest(Http2Test):
 
     def test_they_do_not_fill_the_engines_channels(self):
         self.resilience = WHOLE_ENGINE
-        self.check_a_thousand(2 * MIB, 250)
+        self.check_a_thousand(2 * MIB, 100)
+
+    def test_nor_its_buffers_for_a_retry(self):
+        self.resilience = WHOLE_ENGINE
+        self.check_a_thousand(MIB, 100)
 
     def test_the_engine_stops_holding_whole_responses_for_them(self):
         self.resilience = WHOLE_ENGINE

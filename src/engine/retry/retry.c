@@ -342,6 +342,9 @@ static size_t find_unread(struct retrying *retrying)
     size_t queued = channel_has_room(caller) ? 0 : caller->peer->queued_bytes;
     struct downstream *downstream =
         downstream_pacing(channel_request(caller)->downstream, channel_request_state(caller));
+    /* A thousand streams can stall at once, and none shows it until it is sent something. */
+    if (downstream && retrying->step == RETRY_HOLDING)
+        return queued + retrying->response.bytes;
     if (!retrying->has_overflowed || !downstream)
         return queued;
     signal_wait(&downstream->flow, &relay->waiter, &relay->task);
