@@ -87,7 +87,7 @@ const struct command command_run = {
     .summary = "Runs scenarios on real sockets, in real time",
     .help =
         "A folder stands for every .lua file below it. A dependency with no upstream gets a mock\n"
-        "server on loopback. A scenario may take an hour, unless --time-limit says otherwise.\n\n"
+        "server. A scenario may take an hour, unless --time-limit says otherwise.\n\n"
         "  squall run scenarios/retries --junit results.xml\n"
         "  squall run outage.lua --upstream api=http://localhost:9000\n",
     .flags = NAMES("--seed", "--set", "--upstream", "--filter", "--time-limit", "--dns-forward",
