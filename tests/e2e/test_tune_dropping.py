@@ -90,7 +90,10 @@ class DroppingTest(SweepTest):
         arguments = (self.write("application.yml", CONFIG), "--rate", 0.05, "--seeds", 1, "--vary",
                      "failureRateThreshold=5,50,80", "--vary", "slidingWindowSize=10,20,1000",
                      "--vary", "maxAttempts=2")
-        quick = self.tune(*arguments, "--jobs", 1)
+        quick = self.tune(*arguments, "--jobs", 1, "--markdown", "a.md")
+        self.assertRegex(self.read("a.md"),
+                         r"failureRateThreshold=5\b.* \| failed .* expected 0, got")
+        self.assertIn("| dropped: outranked after the short trials |", self.read("a.md"))
         self.assertEqual({each.get("dropped") for each in quick["settings"]},
                          {None, "failed", "outranked"})
         self.assertNotIn("dropped", quick["today"])

@@ -16,7 +16,7 @@ void page_of_settings(const struct page *page, const json_t *result)
 {
     if (is_builtin_suite(result))
         page_of_trials(page, result);
-    page_of_ranks(page, result);
+    (is_builtin_suite(result) ? page_of_outcomes : page_of_ranks)(page, result);
 }
 
 void page_of_result(const struct page *page, const json_t *result)
@@ -35,6 +35,8 @@ void page_of_result(const struct page *page, const json_t *result)
         page_of_serve(page, result);
     else
         (is_builtin_suite(result) ? page_of_builtin_suite : page_of_sweep)(page, result);
+    if (is_builtin_suite(result) && page->style == PAGE_MARKDOWN)
+        page_of_outcomes(page, result);
 }
 
 /* A blank line parts the blocks. */

@@ -35,6 +35,7 @@ void page_of_builtin_suite(const struct page *page, const json_t *result);
 /* What a brief page of a sweep, or of a replay, leaves out. */
 void page_of_settings(const struct page *page, const json_t *result);
 void page_of_trials(const struct page *page, const json_t *result);
+void page_of_outcomes(const struct page *page, const json_t *result);
 void page_of_ranks(const struct page *page, const json_t *result);
 void page_of_transitions(const struct page *page, const json_t *result);
 /* How a log was read, from what `call_log_describe` gave. `reading` may be NULL. */

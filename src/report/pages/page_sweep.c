@@ -84,15 +84,16 @@ static void add_outcome(struct grid *grid, const json_t *setting)
     } else if (fresh) {
         buffer_format(&text, "failed fresh seed %.0f", number_at(fresh, "failed_seed"));
     } else if (text_at_is(setting, "dropped", "outranked")) {
-        buffer_append(&text, SLICE("outranked after the short trials"));
+        buffer_append(&text, SLICE("dropped: outranked after the short trials"));
     }
     append_other_failures(&text, fresh ? fresh : setting, "failures", failure);
-    if (json_object_size(json_object_get(setting, "optional_failures")) && flag_at(fresh, "passed"))
-        buffer_append(&text, SLICE(", but "));
+    if (!text.length && json_object_get(setting, "rates"))
+        buffer_format(&text, "passed %.0f seed%s", number_at(setting, "passes"),
+                      plural(number_at(setting, "passes")));
     struct buffer optional = {0};
-    if (!failure)
-        append_other_failures(&optional, setting, "optional_failures", NULL);
-    grid_cell(grid, "%s%s", buffer_slice(&text).data, buffer_slice(&optional).data);
+    append_other_failures(&optional, setting, "optional_failures", NULL);
+    grid_cell(grid, "%s%s%s", buffer_slice(&text).data, optional.length ? "; " : "",
+              buffer_slice(&optional).data);
     buffer_deinit(&optional);
     buffer_deinit(&text);
 }
@@ -193,6 +194,35 @@ static void add_nearest(const struct page *page, const json_t *result)
     json_decref(differences);
 }
 
+/* A config's keys are too long for headings, and its own table has the figures. */
+void page_of_outcomes(const struct page *page, const json_t *result)
+{
+    json_t *ranked = settings_by_rank(result), *today = json_object_get(result, "today");
+    struct grid grid = {0};
+    grid_heading(&grid, "rank", true);
+    grid_heading(&grid, "setting", false);
+    grid_heading(&grid, "outcome", false);
+    for (size_t row = 0; row < json_array_size(ranked) &&
+                         !grid_is_full(&grid, PAGE_ROW_LIMIT, json_array_size(ranked));
+         row++) {
+        json_t *setting = json_array_get(ranked, row),
+               *compared = today ? json_pack("[OO]", today, setting) : json_incref(ranked),
+               *changes = settings_differences(compared);
+        struct buffer name = {0};
+        setting_append_name(&name, setting, changes);
+        grid_cell(&grid, "%.0f", number_at(setting, "rank"));
+        grid_cell(&grid, "%s", json_object_size(changes) ? name.data : "today's");
+        add_outcome(&grid, setting);
+        buffer_deinit(&name);
+        json_decref(changes);
+        json_decref(compared);
+    }
+    if (json_array_size(ranked))
+        page_say(page, "Every setting, by the keys that it changes:");
+    page_grid(page, &grid);
+    json_decref(ranked);
+}
+
 void page_of_ranks(const struct page *page, const json_t *result)
 {
     json_t *ranked = settings_by_rank(result), *complete = json_array(), *dropped = json_array(),
@@ -210,8 +240,7 @@ void page_of_ranks(const struct page *page, const json_t *result)
                        "full.");
         add_table(page, result, dropped, false);
     }
-    if (!json_object_get(result, "battery"))
-        add_front(page, result, complete);
+    add_front(page, result, complete);
     json_decref(dropped);
     json_decref(complete);
     json_decref(ranked);

@@ -10,7 +10,7 @@ local error_rate = param("error_rate", 0.01)
 local latency = param("latency", { p50 = "20ms", p99 = "200ms" })
 local slowest_ms = param("slowest_ms", 200) -- Of ordinary calls.
 local timeout_ms = param("timeout_ms", 1000)
-local vary = param("vary", {}) ---@type table<string, any[]>
+local vary = param("vary", nil) ---@type table<string, any[]> Given only when the settings are to be listed.
 
 ---The part and the key of `resilience` for each name that is not the breaker's.
 ---@type table<string, string[]>
@@ -569,6 +569,11 @@ local function combinations()
     list = longer
   end
   return list
+end
+
+-- The top level runs again for each trial, which needs no list of settings.
+if not vary then
+  return
 end
 
 local settings = next(vary) and combinations() or suggestions()

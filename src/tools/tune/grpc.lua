@@ -2,7 +2,7 @@
 -- beside today's. It is an ordinary scenario file; the command gives it its params.
 local resilience = param("resilience", {}) ---@type table
 local today = param("today", {}) ---@type table<string, any>
-local vary = param("vary", {}) ---@type table<string, any[]>
+local vary = param("vary", nil) ---@type table<string, any[]> Given only when the settings are to be listed.
 local rate = param("rate", 50)
 local other_rates = param("other_rates", {}) ---@type number[]
 local replicas = param("replicas", 1)
@@ -184,6 +184,11 @@ local function suggestions()
     maxTokens = { 10, 100 },
     tokenRatio = { ratio, math.max(2 * ratio, 0.5) },
   }
+end
+
+-- The top level runs again for each trial, which needs no list of settings.
+if not vary then
+  return
 end
 
 local settings = combinations(next(vary) and vary or suggestions())

@@ -4,7 +4,7 @@ local format = param("format", "istio")
 local resilience = param("resilience", {}) ---@type table
 local keys = param("keys", {}) ---@type table<string, {part: string, key: string}> By the config's own names.
 local today = param("today", {}) ---@type table<string, any>
-local vary = param("vary", {}) ---@type table<string, any[]>
+local vary = param("vary", nil) ---@type table<string, any[]> Given only when the settings are to be listed.
 local rate = param("rate", 50)
 local other_rates = param("other_rates", {}) ---@type number[]
 local replicas = param("replicas", 1)
@@ -294,6 +294,11 @@ local function combinations()
     list = longer
   end
   return list
+end
+
+-- The top level runs again for each trial, which needs no list of settings.
+if not vary then
+  return
 end
 
 local settings = next(vary) and combinations() or suggestions()
