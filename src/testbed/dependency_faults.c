@@ -209,15 +209,16 @@ void dependency_on_rule_change(void *context, const struct rule *rule, bool was_
 {
     struct dependency *dependency = context;
     struct listener *listener = listener_at_faults(dependency);
+    if (listener && !dependency->is_dry) {
+        set_listener_mode(dependency, listener);
+        if (rule->config.fault.kind == &fault_max_streams)
+            dependency_limit_streams(dependency);
+        if (rule->is_on && !was_on && rule->config.fault.disconnect != DISCONNECT_NONE)
+            drop_connections(dependency, listener, rule);
+    }
+    /* Last, so that whoever reads of it finds the port open. */
     if (rule->has_ended)
         tell_end(dependency, rule);
-    if (dependency->is_dry || !listener)
-        return;
-    set_listener_mode(dependency, listener);
-    if (rule->config.fault.kind == &fault_max_streams)
-        dependency_limit_streams(dependency);
-    if (rule->is_on && !was_on && rule->config.fault.disconnect != DISCONNECT_NONE)
-        drop_connections(dependency, listener, rule);
 }
 
 void dependency_on_goaway(void *context, const struct rule *rule)

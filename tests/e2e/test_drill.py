@@ -143,8 +143,10 @@ class Safety(DrillTest):
                     drill.await_output("pause: q")
                     self.ctl("next")
                     drill.await_output("oops")
-                    error = [entry for entry in self.logged() if entry["event"] == "stop"][-1]
-                    moment = datetime.fromisoformat(error["time"]).timestamp() + 0.001
+                    stop, end = [entry for entry in self.logged()
+                                 if entry["event"] in ("stop", "fault_end")][-2:]
+                    self.assertEqual((stop["event"], stop["at_ms"]), ("stop", end["at_ms"]))
+                    moment = datetime.fromisoformat(end["time"]).timestamp() + 0.001
                     self.assertEqual(traffic.since(moment, 50), {200})
                 self.assertGreater(len(traffic.since(0)), 1)
                 self.assertEqual(drill.stop(2)["scenarios"][0]["verdict"], "error")

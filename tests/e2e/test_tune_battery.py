@@ -1,7 +1,7 @@
 """`squall tune` on Spring Boot's settings."""
 import math
 
-from support.squall import SQUALL_RELEASE, SquallTest
+from support.squall import SQUALL, SQUALL_RELEASE, SquallTest
 
 # The instance inherits a growing wait, which a block that sets its own wait loses.
 CONFIG = """
@@ -61,7 +61,9 @@ class BatteryTest(SquallTest):
                         program=SQUALL_RELEASE)
         whole = self.squall("tune", *flags, "--json", "-", program=SQUALL_RELEASE)
         joined = self.squall("report", "1.json", "2.json", "--json", "-", "--quiet")
-        self.assertEqual((joined.stdout, joined.stderr), (whole.stdout, whole.stderr))
+        # A command to repeat starts with the program that printed it.
+        self.assertEqual((joined.stdout, joined.stderr.replace(SQUALL, SQUALL_RELEASE)),
+                         (whole.stdout, whole.stderr))
         self.assertIn("slowCallDurationThreshold: 1s", whole.stderr)
 
     def test_a_long_window_is_full_before_the_outage(self):
