@@ -9,6 +9,11 @@
 
 #define FIRST_FREE_PORT 40000
 
+/* A caller learns that a stall is over only when it sends its SYN again. The wait starts at a
+ * second and doubles (RFC 6298, sections 2.1 and 5.5), and Linux gives up after six repeats. */
+#define FIRST_SYN_WAIT_NS SECOND
+#define LAST_SYN_WAIT_NS (FIRST_SYN_WAIT_NS << 6)
+
 struct virtual_driver {
     struct driver driver;
     struct list listeners;
@@ -30,6 +35,9 @@ struct virtual_conn {
     struct virtual_listener *listener;
     struct call_watcher watcher;
     struct call *call; /* While it is busy. */
+    struct task syn_task;
+    struct timer syn_timer; /* It runs while the listener has dropped the latest SYN. */
+    int64_t syn_wait_ns;
 };
 
 static struct virtual_driver *driver_of(struct driver *driver)
@@ -46,6 +54,8 @@ static void conn_break(struct virtual_conn *conn)
                                    .was_sent = true,
                                });
     conn->call = NULL;
+    timer_stop(&conn->syn_timer);
+    task_cancel(&conn->syn_task);
     list_remove(&conn->node);
     conn->conn.failure =
         (struct failure){.kind = FAILURE_REFUSED, .reason = "the connection was refused"};
@@ -81,7 +91,7 @@ static void conn_close(struct upstream_conn *base)
     free(conn);
 }
 
-static void response_dial(struct virtual_conn *conn)
+static void send_syn(struct virtual_conn *conn)
 {
     if (conn->listener)
         conn->listener->listener.was_met[conn->listener->mode] = true;
@@ -89,6 +99,22 @@ static void response_dial(struct virtual_conn *conn)
         conn_break(conn);
     else if (conn->listener->mode == LISTENER_ACCEPT)
         upstream_conn_set_state(&conn->conn, CONN_IDLE);
+    else
+        timer_start_last(&conn->syn_timer, &conn->syn_task,
+                         task_now(&conn->syn_task) + conn->syn_wait_ns);
+}
+
+static void on_syn_timeout(struct task *task)
+{
+    struct virtual_conn *conn = CONTAINER_OF(task, struct virtual_conn, syn_task);
+    if (conn->syn_wait_ns < LAST_SYN_WAIT_NS) {
+        conn->syn_wait_ns *= 2;
+        send_syn(conn);
+        return;
+    }
+    conn_break(conn);
+    conn->conn.failure =
+        (struct failure){.kind = FAILURE_TIMEOUT, .reason = "the system gave up connecting"};
 }
 
 static struct virtual_listener *find_listener(struct driver *driver, const struct address *address)
@@ -112,19 +138,15 @@ static struct upstream_conn *virtual_dial(struct driver *driver, const struct ad
     conn->listener = find_listener(driver, address);
     if (conn->listener)
         list_append(&conn->listener->conns, &conn->node);
-    response_dial(conn);
+    task_init(&conn->syn_task, &driver->runtime, on_syn_timeout);
+    conn->syn_wait_ns = FIRST_SYN_WAIT_NS;
+    send_syn(conn);
     return &conn->conn;
 }
 
 static void listener_set_mode(struct listener *base, enum listener_mode mode)
 {
-    struct virtual_listener *listener = CONTAINER_OF(base, struct virtual_listener, listener);
-    listener->mode = mode;
-    LIST_EACH (node, &listener->conns) {
-        struct virtual_conn *conn = CONTAINER_OF(node, struct virtual_conn, node);
-        if (conn->conn.state == CONN_CONNECTING)
-            response_dial(conn);
-    }
+    CONTAINER_OF(base, struct virtual_listener, listener)->mode = mode;
 }
 
 /* Every caller here is one of Squall's own pools, which retire their connections themselves. */

@@ -205,7 +205,7 @@ TEST(healing_and_expiry_release_delayed_calls_and_reset_hung_ones)
         {"latency=1h,direction=both", "status: 200, latency: 505", 1},
         {"bandwidth=4", "body: '0123456789', latency: 500", 1},
         {"dns=slow", "status: 200, latency: 505", 1},
-        {"connect_timeout", "status: 200, latency: 505", 1},
+        {"connect_timeout", "status: 200, latency: 1005", 1},
         {"hang", "error: reset, latency: 500", 0},
         {"hang=response", "status: null, error: reset, latency: 500", 1},
         {"hang=body", "body: '01234', error: reset, latency: 500", 1},
@@ -222,6 +222,26 @@ TEST(healing_and_expiry_release_delayed_calls_and_reset_hung_ones)
             assert_stats(api, text("forwarded: %d", row->forwarded));
             bench_reset();
         }
+    }
+}
+
+TEST(a_stalled_connect_waits_for_its_next_syn_unless_an_engine_made_it)
+{
+    static const struct {
+        const char *options, *duration, *reply;
+    } cases[] = {
+        {"", "250ms", "status: 200, latency: 1005"},
+        {"", "1s", "status: 200, latency: 1005"},
+        {"", "1001ms", "status: 200, latency: 3005"},
+        {"", "1m", "status: 200, latency: 63005"},
+        {"", "1h", "error: timeout, latency: 127000"},
+        {", resilience: {}", "250ms", "status: 200, latency: 255"},
+    };
+    EACH_CASE (row, cases) {
+        struct dependency *api = declare("api", text(DIGITS "%s", row->options));
+        inject(api, text("connect_timeout,duration=%s", row->duration));
+        assert_reply(request(api, "timeout: 10m"), row->reply);
+        bench_reset();
     }
 }
 
@@ -264,6 +284,7 @@ int main(void)
         bench_test(faults_apply_in_order_so_delays_add_up_and_the_first_response_ends_the_call),
         bench_test(an_attempt_already_past_the_faults_is_untouched),
         bench_test(healing_and_expiry_release_delayed_calls_and_reset_hung_ones),
+        bench_test(a_stalled_connect_waits_for_its_next_syn_unless_an_engine_made_it),
         bench_test(a_delayed_request_whose_caller_has_left_never_lands),
         bench_test(faults_apply_before_a_closed_port_whose_own_502_counts_as_real),
     };
