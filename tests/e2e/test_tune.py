@@ -50,13 +50,23 @@ class FiguresTest(SweepTest):
             self.assertAlmostEqual(means_of(setting)[0], size * (1 - risk) + mean(draws) / 100)
 
     def test_the_front_holds_each_setting_that_no_other_beats(self):
-        settings = self.result("tune", self.gamble, "--vary", "label=a,b",
+        settings = self.result("tune", self.gamble, "--vary", "label=a,b", "--set", "risk=0",
                                "--exhaustive")["settings"]
         points = [means_of(each) for each in settings]
         unbeaten = [not any(other != point and other[0] <= point[0] and other[1] <= point[1]
                             for other in points) for point in points]
         self.assertEqual([each["on_front"] for each in settings], unbeaten)
         self.assertEqual(set(unbeaten), {True, False})
+
+    def test_a_setting_that_failed_is_on_the_front_only_if_none_holds(self):
+        def front(*flags, status=0):
+            settings = self.result("tune", self.gamble, *flags, status=status)["settings"]
+            return [(each["params"]["risk"], each["params"]["size"])
+                    for each in settings if each["on_front"]]
+
+        for flags in ((), ("--exhaustive",)):
+            self.assertEqual(front("--vary", "risk=0,1", *flags), [(0, 1), (0, 2), (0, 3)])
+        self.assertEqual(front("--vary", "risk=1", status=1), [(1, 3)])
 
     def test_a_lucky_setting_is_passed_over(self):
         draws = self.draws(11)

@@ -170,16 +170,24 @@ static bool is_no_worse(const struct entry *a, const struct entry *b)
     return true;
 }
 
+static bool has_failed(const struct entry *entry)
+{
+    const json_t *fresh = json_object_get(entry->setting, "fresh");
+    return entry->pass_rate < 1 || (fresh && !flag_at(fresh, "passed"));
+}
+
 /* A setting is on the front unless another is as good in every mean, and better in one. In this
- * order only an earlier one can be, and then one on the front is. */
-static void mark_front(const json_t *settings, const json_t *minimize)
+ * order only an earlier one can be, and then one on the front is. Failing is often cheap, so if
+ * any setting holds, those that failed are left out. */
+static void mark_front(const json_t *settings, const json_t *minimize, bool has_best)
 {
     size_t count = json_array_size(settings), front = 0;
     struct entry *entries = entries_of(settings, minimize);
     qsort(entries, count, sizeof(*entries), by_means);
     for (size_t i = 0; i < count; i++) {
         struct entry entry = entries[i];
-        bool is_on = entry.mean_count > 0 && !json_object_get(entry.setting, "dropped"),
+        bool is_on = entry.mean_count > 0 && !json_object_get(entry.setting, "dropped") &&
+                     !(has_best && has_failed(&entry)),
              is_tie = front && is_no_worse(&entry, &entries[front - 1]);
         for (size_t j = 0; j < entry.mean_count; j++)
             is_on &= isfinite(entry.means[j]) != 0;
@@ -306,7 +314,7 @@ bool sweep_conclude(json_t *result, struct error *error)
     json_array_foreach (ranked, i, setting)
         json_object_set_new(setting, "rank", json_integer((json_int_t)i + 1));
     json_decref(ranked);
-    mark_front(settings, minimize);
+    mark_front(settings, minimize, best != NULL);
     json_object_set(result, "best", is_whole && best ? best : json_null());
     json_object_set(result, "nearest", nearest ? nearest : json_null());
     json_object_set_new(result, "passed", json_boolean(is_whole && best));
