@@ -237,9 +237,11 @@ static void add_notes_on_forgotten(json_t *notes, const struct testbed *testbed)
     for (size_t i = 0; i < testbed->dependency_count; i++) {
         const struct fault_set *faults = &testbed->dependencies[i]->faults;
         if (faults->injected > faults->rule_count)
-            add_note(notes, xformat("%s was given %llu faults, of which the latest %zu are listed",
-                                    testbed->dependencies[i]->name,
-                                    (unsigned long long)faults->injected, faults->rule_count));
+            add_note(
+                notes,
+                xformat("%s was given %llu faults; %zu are listed, without the oldest that ended",
+                        testbed->dependencies[i]->name, (unsigned long long)faults->injected,
+                        faults->rule_count));
     }
     const struct run_stats *run_stats = &testbed->run_stats;
     if (run_stats->transitions_forgotten)

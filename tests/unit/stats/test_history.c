@@ -50,8 +50,9 @@ TEST(a_server_takes_faults_for_ever_and_counts_all_their_hits)
     assert_ptr_equal(fault_set_find(&api->faults, 1), standing);
     assert_null(fault_set_find(&api->faults, 2));
     assert_int_equal(fault_set_hits(&api->faults, kind), RULE_LIMIT + 1);
-    assert_json(measurements_json(),
-                "notes: ['api was given 10002 faults, of which the latest 202 are listed']");
+    assert_json(
+        measurements_json(),
+        "notes: ['api was given 10002 faults; 202 are listed, without the oldest that ended']");
 }
 
 TEST(an_ended_fault_is_kept_while_a_call_is_in_it)
