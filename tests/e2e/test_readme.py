@@ -2,7 +2,9 @@
 import os
 import re
 import shlex
+import signal
 import subprocess
+import time
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -40,12 +42,18 @@ class Readme(SquallTest):
 
     def hold_drill(self, command):
         admin = f"127.0.0.1:{free_port()}"
-        drill = self.start(f"{command} --admin {admin} --once")
+        drill = self.start(f"{command} --admin {admin}")
         next(line for line in drill.stdout if "pause: " in line)
         with urlopen(f"http://{admin}/dashboard") as page:
             self.assertEqual(page.headers.get_content_type(), "text/html")
         self.squall("ctl", "next", "--admin", admin)
-        self.assertIn("PASS", drill.stdout.read())
+        self.assertIn("PASS", next(line for line in drill.stdout if "verdict: " in line))
+        next(line for line in drill.stdout if "keeps serving" in line)
+        self.assertIn("Ctrl-C twice to exit", (ROOT / "README.md").read_text())
+        drill.send_signal(signal.SIGINT)
+        next(line for line in drill.stdout if "Ctrl-C again" in line)
+        time.sleep(0.1)  # Two signals within 50 ms count as one.
+        drill.send_signal(signal.SIGINT)
         self.assertEqual(drill.wait(60), 0)
 
     def test_every_command_does_what_it_shows(self):
