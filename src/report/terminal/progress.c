@@ -16,14 +16,19 @@ static const char *current_phase(const struct run_stats *run_stats)
     return NULL;
 }
 
-/* Returns false if it has been idle. */
+/* The figures are of the calls that ended: one in flight is no error yet, and must not count in
+ * every second that it spans. Returns false if it has been idle. */
 static bool describe(struct dependency *dependency, int64_t now_ns, struct buffer *line)
 {
-    struct statistics recent = meter_read_last(&dependency->meter, RECENT_NS);
+    const struct meter *meter = &dependency->meter;
+    struct tally ended = {0};
+    recent_sum(&meter->recent, now_ns - RECENT_NS, &ended);
+    struct pending_calls pending = vitals_read_pending(&meter->in_flight);
+    size_t hung = pending.hung_injected + pending.hung_unexplained;
     int64_t p99_ns;
-    uint64_t requests = tally_requests(&recent.tally);
-    enum breaker_state state = census_state(&dependency->meter.census);
-    bool is_active = requests || recent.in_flight || state != BREAKER_CLOSED;
+    uint64_t requests = tally_requests(&ended);
+    enum breaker_state state = census_state(&meter->census);
+    bool is_active = requests || meter->in_flight_count || state != BREAKER_CLOSED;
     if (is_active)
         buffer_format(line, " | %s", dependency->name);
     if (is_active && dependency->config.engine.breaker.enabled)
@@ -31,12 +36,14 @@ static bool describe(struct dependency *dependency, int64_t now_ns, struct buffe
     if (requests)
         buffer_format(line, "  %.0f/s  errors %s",
                       (double)requests * SECOND / (double)LESSER(now_ns, RECENT_NS),
-                      share_text((double)tally_errors(&recent.tally) / (double)requests).text);
-    if (tally_percentile(recent.tally.latency, ANY_OUTCOME, 99, &p99_ns))
+                      share_text((double)tally_errors(&ended) / (double)requests).text);
+    if (tally_percentile(ended.latency, ANY_OUTCOME, 99, &p99_ns))
         buffer_format(line, "  p99 %s", duration_text(p99_ns).text);
     else if (is_active)
-        buffer_format(line, "  %zu in flight", recent.in_flight);
-    statistics_deinit(&recent);
+        buffer_format(line, "  %zu in flight", meter->in_flight_count);
+    if (hung)
+        buffer_format(line, "  %zu hanging", hung);
+    tally_deinit(&ended);
     return is_active;
 }
 
