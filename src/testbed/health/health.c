@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Real trouble begins and ends at these shares of the window's calls. The gap keeps a steady
  * trickle of errors from filling the log. */
@@ -13,6 +14,7 @@
 /* Or if calls hang, and this many readings have had no answer. */
 #define SILENT_READINGS 4
 
+#define BREAKER_IS_OPEN "its breaker is open"
 #define MOSTLY 0.9
 #define IDLE_AFTER_NS (15 * SECOND)
 
@@ -123,7 +125,7 @@ static void explain(struct trouble *trouble, enum cause cause, const struct evid
                  hung == 1 ? "call has" : "calls have", hung == 1 ? "" : "up to ",
                  duration_text(reading->pending.longest_wait_ns / SECOND * SECOND).text);
     else if (reading->is_breaker_open && !(is_real && *trouble->reason))
-        snprintf(trouble->reason, size, "its breaker is open");
+        snprintf(trouble->reason, size, BREAKER_IS_OPEN);
     else if (!is_real && ended[VITAL_INJECTED])
         snprintf(trouble->reason, size, "%s of its calls fail",
                  share_text(ceil(100.0 * counts->of[VITAL_INJECTED] /
@@ -179,10 +181,38 @@ static void take_figures(struct health *health, const struct evidence *evidence,
         client_errors > 1 && client_errors >= MOSTLY * evidence->calls ? reading->client_error : 0;
 }
 
+static void discount(struct health_counts *counts, enum vital vital)
+{
+    counts->of[VITAL_UNSENT] += counts->of[vital];
+    counts->of[vital] = 0;
+}
+
+/* A breaker that closes on answers is evidence of recovery. The calls that it rejected no longer
+ * count against the dependency, nor do those that a fault failed, if that fault has ended. */
+static void note_breaker_closed(struct health *health, const struct health_reading *reading)
+{
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        struct trouble *trouble = &health->troubles[cause];
+        if (strcmp(trouble->reason, BREAKER_IS_OPEN) == 0)
+            snprintf(trouble->reason, sizeof(trouble->reason),
+                     "its breaker was open, and has closed");
+    }
+    if (!answered(&reading->ended))
+        return;
+    for (size_t i = 0; i < HEALTH_WINDOW_READINGS; i++) {
+        discount(&health->window[i], VITAL_REJECTED);
+        if (!reading->has_fault)
+            discount(&health->window[i], VITAL_INJECTED);
+    }
+}
+
 void health_judge(struct health *health, const struct health_reading *reading, int64_t now_ns)
 {
     INVARIANT(!reading->ended.of[VITAL_UNEXPLAINED]);
     health->window[health->readings++ % HEALTH_WINDOW_READINGS] = reading->ended;
+    if (health->was_breaker_tripped && !reading->is_breaker_tripped)
+        note_breaker_closed(health, reading);
+    health->was_breaker_tripped = reading->is_breaker_tripped;
     health->hung = reading->hung[CAUSE_REAL] + reading->hung[CAUSE_INJECTED];
     struct health_counts lately = sum_latest(health, SILENT_READINGS, UINT32_MAX);
     struct evidence evidence = {

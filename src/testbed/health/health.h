@@ -37,6 +37,7 @@ struct health_reading {
     bool has_fault;
     bool is_port_shut; /* A fault has the kernel turn callers away, unseen. */
     bool is_breaker_open;
+    bool is_breaker_tripped; /* Open or half-open. */
 };
 
 struct trouble {
@@ -58,6 +59,7 @@ struct health {
 
     struct health_counts window[HEALTH_WINDOW_READINGS]; /* A ring. */
     uint64_t readings;
+    bool was_breaker_tripped;
 };
 
 void health_judge(struct health *health, const struct health_reading *reading, int64_t now_ns);

@@ -114,6 +114,7 @@ static void read_calls(struct health_monitor *monitor, struct dependency *depend
     if (reading->is_port_shut)
         dependency_note_connects(dependency);
     reading->is_breaker_open = census_state(&meter->census) == BREAKER_OPEN;
+    reading->is_breaker_tripped = census_state(&meter->census) != BREAKER_CLOSED;
     reading->client_error = meter->vitals.latest_client_error;
 }
 

@@ -241,6 +241,36 @@ TEST(a_breaker_that_a_fault_opened_is_that_faults_doing_after_it_ends)
     assert_reason(api, CAUSE_INJECTED, "its breaker is open");
 }
 
+TEST(an_injected_outage_is_over_once_probes_close_the_breaker)
+{
+    struct dependency *api = watch(declare_engine("breaker: {min_calls: 20, open_for: 2s}"));
+    inject(api, "status=503,duration=1s");
+    start_load(api, "rate: 100, duration: 2240ms");
+    pass_time(2100 * MILLISECOND);
+    assert_health(api, "failing injected");
+    assert_stays(api, "healthy", 5 * SECOND);
+    assert_told("outage injected failing, recovery injected healthy");
+}
+
+TEST(a_breaker_that_closes_does_not_end_real_errors_or_a_fault_that_is_on)
+{
+    const char *options = "resilience: {breaker: {min_calls: 20, open_for: 2s}}";
+    struct dependency *api = watch(declare_on_server("{status: 503}", options));
+    start_load(api, "rate: 100");
+    pass_time(SECOND);
+    serve("{}");
+    pass_time(2 * SECOND);
+    assert_health(api, "degraded real");
+    teardown(NULL);
+
+    api = watch(declare_on_server("{}", options));
+    inject(api, "status=503,first=20");
+    start_load(api, "rate: 100");
+    pass_time(3 * SECOND);
+    assert_health(api, "degraded injected");
+    assert_reason(api, CAUSE_INJECTED, "its breaker was open, and has closed");
+}
+
 TEST(a_layer_above_a_fault_has_injected_trouble_and_above_an_outage_real)
 {
     struct dependency *api = watch(declare_on_server("{}", "")), *upper = declare_above("");
@@ -315,6 +345,8 @@ int main(void)
         health_test(a_harmless_fault_does_not_take_the_blame_for_a_real_outage),
         health_test(a_fault_that_hides_a_real_outage_is_no_recovery),
         health_test(a_breaker_that_a_fault_opened_is_that_faults_doing_after_it_ends),
+        health_test(an_injected_outage_is_over_once_probes_close_the_breaker),
+        health_test(a_breaker_that_closes_does_not_end_real_errors_or_a_fault_that_is_on),
         health_test(a_layer_above_a_fault_has_injected_trouble_and_above_an_outage_real),
         health_test(real_errors_that_retries_hide_degrade_it),
         health_test(one_error_in_thousands_is_no_trouble),
