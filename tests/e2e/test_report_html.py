@@ -1,11 +1,12 @@
 """--html, opened in the real Chromium."""
 import json
 
-from support.browser import HOSTILE, browse
+from support.browser import HOSTILE, browse, step
 from support.scenario import ScenarioTest
 from support.squall import ROOT, SQUALL_RELEASE
 
 GAME_DAY = ROOT / "scenarios/game-day.lua"
+AMBER = "rgb(255, 194, 51)"
 
 
 class HtmlReport(ScenarioTest):
@@ -46,6 +47,8 @@ class HtmlReport(ScenarioTest):
         self.assertEqual(places, sorted(places))
         self.assertEqual(page["peaks"]["failed"], 50)
         self.assertEqual(len([band for band in page["bands"] if band.startswith("status=503")]), 3)
+        # As on the dashboard, where red is for trouble that is real.
+        self.assertEqual(set(page["faultColours"]), {AMBER})
 
     def test_a_failed_expectation_is_marked_over_the_time_that_it_measured(self):
         self.write("marks.lua", """
@@ -100,21 +103,24 @@ class HtmlReport(ScenarioTest):
         self.assertEqual(page["heat"], ["0 ✗", "100", "100"] * 2)
         self.assertEqual(page["peaks"], {"points": 2000})
 
-    def test_a_replay_has_a_timeline_and_no_verdict(self):
+    def test_a_replay_has_a_timeline_at_its_true_rate_and_no_verdict(self):
         self.write("breaker.json", '{"min_calls": 5, "open_for": "5s"}')
         self.write("calls.jsonl", "\n".join(
-            json.dumps({"start_time": 1.7e9 + i / 10, "duration": 20,
-                        "response_code": 503 if 100 <= i < 200 else 200}) for i in range(400)))
+            json.dumps({"start_time": 1.7e9 + i / 2, "duration": 20,
+                        "response_code": 503 if 20 <= i < 60 else 200}) for i in range(80)))
         self.squall("replay", "calls.jsonl", "--config", "breaker.json", "--html", "replay.html")
         page = self.open("replay.html")
         self.assertIn("open", page["bands"])
         self.assertGreater(page["peaks"]["rejected"], 0)
+        self.assertAlmostEqual(page["peaks"]["started"], 2, delta=0.7)
+        self.assertLess(step("tallestRow"), 120)
         self.assertNotIn("PASS", page["text"])
 
     def test_an_audit_has_its_card(self):
         self.squall("audit", "--patience", "1s", "--html", "audit.html", "--",
                     "curl", "-sf", "{url}", status=1)
         self.assertRegex(self.open("audit.html")["text"], r"(?s)^FAIL.*curl.*FAIL\s+timeout")
+        self.assertLess(step("tallestRow"), 120)
 
     def test_eight_hours_of_flapping_and_notes_make_a_small_report(self):
         self.write("long.lua", """

@@ -65,22 +65,43 @@ const PLOTS = [
 const FAULT_LANE_LIMIT = 4;
 const BURST_LIMIT = 200;
 const NARROW_SHARE = 0.04;
+const STRIDES = [2, 5, 10, 20, 50];
+const FEWEST_STEPS = 10;
 const TICK_STEPS_S = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600];
 
 /**
- * Each bucket is a level stretch, so it has a point at both ends.
+ * How many buckets a rate is taken over. Taken over 100 ms, two calls a second would be drawn as
+ * spikes of ten. A live chart keeps its buckets, so that its past does not change shape.
+ * @param {TimelineData} data
+ */
+function strideOf({ series, to }) {
+  if (series.first !== undefined) return 1;
+  const busy = (series.started ?? []).flatMap((count, bucket) => (count ? [bucket] : []));
+  const gaps = busy.slice(1).map((bucket, i) => bucket - busy[i]).sort((a, b) => a - b);
+  const usualGap = gaps[Math.floor(gaps.length / 2)] ?? 1;
+  const strides = STRIDES.filter((stride) => stride * series.bucket_ms * FEWEST_STEPS <= to);
+  return usualGap === 1 ? 1 : (strides.find((stride) => stride >= 2 * usualGap) ?? strides.at(-1) ?? 1);
+}
+
+/**
+ * Each bucket, or each stride of them, is a level stretch, so it has a point at both ends.
  * @param {TimelineData} data
  * @param {Figure} figure
  * @param {boolean} isRate
  */
-function pointsOf({ series, from, to, now = to }, figure, isRate) {
+function pointsOf(data, figure, isRate) {
+  const { series, from, to, now = to } = data;
   const width = series.bucket_ms;
   const first = series.first ?? 0;
+  const stride = isRate ? strideOf(data) : 1;
   const points = [];
-  for (let bucket = Math.max(Math.floor(from / width), first); bucket * width < now; bucket++) {
-    const value = series[figure]?.[bucket - first];
+  for (let bucket = Math.max(Math.floor(from / width), first), count; bucket * width < now; bucket += count) {
+    // The last stride takes in the remainder.
+    count = stride > 1 && (bucket + 2 * stride) * width > now ? 2 * stride : stride;
+    const values = series[figure]?.slice(bucket - first, bucket - first + count) ?? [];
+    const value = values.length > 1 ? values.map(Number).reduce((sum, each) => sum + each) : values[0];
     const start = bucket * width;
-    const end = Math.min(start + width, now);
+    const end = Math.min(start + count * width, now);
     // A live bucket that has not come yet is unknown, and a rate over a sliver is noise.
     const isUnknown = value === undefined && series.first !== undefined;
     if (isUnknown || (isRate && bucket > 0 && end - start < width / 2)) break;

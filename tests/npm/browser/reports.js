@@ -1,6 +1,8 @@
 // The steps that read an HTML report.
+/* global window */
+import assert from "node:assert/strict";
 import { basename } from "node:path";
-import { assertAccessible, assertInert, button, peaks, picture } from "./looking.js";
+import { assertAccessible, assertInert, button, peaks, picture, SIZES } from "./looking.js";
 
 // axe-core takes minutes over a larger report, which only has more of the same parts.
 const AXE_NODE_LIMIT = 1500;
@@ -28,8 +30,16 @@ export default {
       return { text: caption.innerText, left: (100 * (band.left - track.left)) / track.width, width: (100 * band.width) / track.width };
     }));
     const first = { failures, peaks: await peaks(page), bands: await texts(".band"), heat: await texts(".heat td") };
+    first.faultColours = await page.locator(".band.fault").evaluateAll((bands) => bands.map((band) => window.getComputedStyle(band).backgroundColor));
     for (const menu of await page.locator("select").all()) await menu.selectOption({ index: 0 });
     await button(page, "Dark theme").click();
     return { ...first, text: await page.locator("body").innerText() };
+  },
+
+  /** Returns the height of the open report's tallest row on a phone, where no cell may spill over. */
+  async tallestRow({ page }) {
+    await page.setViewportSize(SIZES.phone);
+    assert.ok(await page.locator("td").evaluateAll((cells) => cells.every((cell) => cell.scrollWidth <= cell.clientWidth)));
+    return page.locator("tr").evaluateAll((rows) => Math.max(...rows.map((row) => row.offsetHeight)));
   },
 };
