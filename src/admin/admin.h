@@ -32,6 +32,7 @@ struct admin {
     const char *verdict; /* The owner sets it once a drill has one. */
     json_t *result;      /* Borrowed. The same, for the report. */
     bool is_exiting;
+    bool is_closing; /* It is being freed, and each dashboard is due its last frame. */
 
     struct window *since_reset; /* NULL before the first. */
     /* By dependency: how many faults it had been given at the latest reset. */

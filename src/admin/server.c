@@ -169,6 +169,9 @@ struct admin *admin_new(struct testbed *testbed, const struct admin_options *opt
 
 void admin_free(struct admin *admin)
 {
+    admin->is_closing = true;
+    signal_notify(&admin->history.grew);
+    runtime_drain(&admin->testbed->driver->runtime);
     admin->listener->close(admin->listener);
     proxies_deinit(&admin->proxies);
     runtime_drain(&admin->testbed->driver->runtime);

@@ -119,7 +119,7 @@ class Health(BrowserTest):
 
         step("pick", "tax")
         step("see", "#diagnosis", "We did not cause this. Failing: .* had no answer")
-        step("see", "#figures", "100% errors")
+        step("see", "#figures", "100% failed or hanging")
         step("pick", "email")
         step("see", "#diagnosis", "We caused this. Failing: no connection gets through")
         step("pick", "payments")
@@ -167,6 +167,7 @@ class Health(BrowserTest):
         self.assertEqual(step("texts", "#log .outage.real").count(outage), 2)
 
         result = self.server.stop()
+        step("see", "#status", "^Squall has exited$")
         self.assertEqual([entry["to"] for entry in result["transitions"]], ["open", "closed"])
         self.assertEqual(self.server.output().count(outage), 2)
         log = map(json.loads, (self.folder / "events.jsonl").read_text().splitlines())
@@ -290,6 +291,7 @@ class Operating(BrowserTest):
         step("typeAndChooseTheme")
         self.serve(self.write("other.lua", 'dependency("other", {})'), "--admin", self.server.admin)
         step("see", "#problem", "Squall has restarted")
+        self.assertEqual(step("texts", "#inject-message"), [""])
         self.assertEqual(step("texts", ".tile .name, #faults li, #target option"), ["other"] * 2)
         step("draftAndThemeAreKept")
 

@@ -16,12 +16,16 @@ struct viewer {
     int64_t sent_ns;
     uint64_t samples_sent;
     uint64_t entries_sent;
+    bool has_last_frame;
 };
 
 static void send_frame(struct viewer *viewer)
 {
     struct admin *admin = viewer->admin;
     json_t *frame = frame_json(admin, viewer->samples_sent, viewer->entries_sent);
+    viewer->has_last_frame = admin->is_closing;
+    if (admin->is_closing)
+        json_object_set_new(frame, "is_last", json_true());
     char *json = result_dump(frame, JSON_COMPACT), *event = xformat("data: %s\n\n", json);
     channel_send_data(viewer->relay.caller, blob_new(slice_of(event)));
     free(event);
@@ -46,6 +50,9 @@ static void attend(struct viewer *viewer)
         if (since_ns >= STALL_LIMIT_NS)
             channel_abort(&relay->caller,
                           (struct failure){.kind = FAILURE_RESET, .reason = "it stalled"});
+    } else if (admin->is_closing) {
+        if (!viewer->has_last_frame)
+            send_frame(viewer);
     } else if (has_news && since_ns < FRAME_GAP_NS) {
         relay_wake_at(relay, viewer->sent_ns + FRAME_GAP_NS);
     } else if (has_news) {

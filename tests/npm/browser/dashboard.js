@@ -16,6 +16,16 @@ function isInView(node) {
   return [[x, top + 2], [x, bottom - 2], [left + 2, y], [right - 2, y]].every((point) => node.contains(document.elementFromPoint(...point)));
 }
 
+/** Whether a copy of the tile can hold the longest state beside the longest fact. */
+function holdsLongestWords(tile) {
+  const copy = tile.parentElement.appendChild(tile.cloneNode(true));
+  copy.querySelector(".state").textContent = "Failing: real + injected";
+  copy.querySelector(".facts").textContent = "half-open";
+  const fits = [copy, copy.querySelector(".facts")].every((node) => node.scrollWidth <= node.clientWidth);
+  copy.remove();
+  return fits;
+}
+
 async function assertInView(page, ...selectors) {
   for (const selector of selectors) {
     assert.ok(await page.locator(selector).first().evaluate(isInView), `${selector} is out of view at ${page.viewportSize().width} px`);
@@ -39,7 +49,7 @@ async function assertNoContact(page) {
   await see(page, "#status", "No contact");
   await see(page, "#lost", "Squall cannot be reached");
   assert.equal(await page.locator(".tone-healthy").count(), 0);
-  assert.doesNotMatch(await page.locator("body").innerText(), /fetch|abort|timed out|signal|network ?error|JSON|undefined/i);
+  assert.doesNotMatch(await page.locator("body").innerText(), /fetch|abort|timed out|signal|network ?error|JSON|undefined|No fault is on/i);
 }
 
 /** Carries the page's connections, and can spoil them. */
@@ -121,6 +131,7 @@ export default {
       })`);
       assert.deepEqual(size === "phone" ? [] : hidden, [], size);
       assert.ok(!overflows, `something is too wide for a ${size}`);
+      assert.ok(await tile(page, worst).evaluate(holdsLongestWords), `a tile cuts its words short on a ${size}`);
       assert.ok(share < 0.5, `the header takes ${share} of a ${size}`);
       assert.ok(smallest >= (size === "projector" ? 15 : 12), `a state is ${smallest} px on a ${size}`);
       await page.locator("main").evaluate((main) => main.scrollTo(0, 0));

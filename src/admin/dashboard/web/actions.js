@@ -19,10 +19,13 @@ const SETTLING_FRAMES = 3;
 const doubts = new Map();
 /** @type {Frame | undefined} */
 let newestFrame;
+/** @type {Set<string>} The slots that have had a message. */
+const usedSlots = new Set();
 
 /** @type {typeof showMessage} Replaces what that slot said, in doubt or not. */
 const tell = (slot, text, tone) => {
   doubts.delete(slot);
+  usedSlots.add(slot);
   holdMovedButtons(() => showMessage(slot, text, tone));
 };
 
@@ -44,6 +47,8 @@ async function act(action) {
 
 /** @param {Frame} frame */
 function settleDoubts(frame) {
+  // What was said of the last server is not true of this one.
+  if (newestFrame && newestFrame.epoch_ms !== frame.epoch_ms) usedSlots.forEach((slot) => doubts.has(slot) || tell(slot, ""));
   newestFrame = frame;
   for (const [slot, doubt] of doubts) {
     const { action, before } = doubt;

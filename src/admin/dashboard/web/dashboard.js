@@ -44,7 +44,8 @@ function onFrame(frame, isFirst) {
 /** @param {unknown} error */
 function onLoss(error) {
   isStale = true;
-  showLoss(error, heardAt);
+  showLoss(error, heardAt, latest?.is_last);
+  if (latest?.is_last) showFaults({ ...latest, dependencies: [], toxics: 0 });
   showDependencies();
 }
 

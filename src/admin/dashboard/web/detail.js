@@ -65,7 +65,7 @@ function figuresOf({ kind, health }, series) {
   /** @param {Figure} figure */
   const byteRate = (figure) => `${bytesText(recent(figure).reduce((sum, bytes, _, all) => sum + bytes / all.length, 0))}/s`;
   const [open, p99] = [recent("connections").at(-1) ?? 0, recent("p99").at(-1)];
-  const errors = health.error_rate === null ? [] : [[`${numberText(100 * health.error_rate)}%`, "errors"]];
+  const errors = health.error_rate === null ? [] : [[`${numberText(100 * health.error_rate)}%`, health.hung ? "failed or hanging" : "errors"]];
   const hung = health.hung ? [[numberText(health.hung), "hanging"]] : [];
   const figures =
     kind === "tcp"

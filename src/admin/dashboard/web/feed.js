@@ -45,6 +45,7 @@
  * @property {number} epoch_ms
  * @property {{scenario: string, dry_run: boolean, verdict: string|null, pause: {number: number, text: string}|null}|null} drill
  * @property {string} [report] A link.
+ * @property {boolean} [is_last] Squall is about to exit.
  * @property {Dependency[]} dependencies
  * @property {Dependency[]} unreached
  * @property {number} toxics

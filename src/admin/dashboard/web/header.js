@@ -78,9 +78,15 @@ function askForToken(refusal) {
 /**
  * @param {unknown} error
  * @param {number | undefined} heard_ms When the last frame came, by the wall clock.
+ * @param {boolean} [hasExited] That frame said so.
  */
-function showLoss(error, heard_ms) {
+function showLoss(error, heard_ms, hasExited) {
   const refusal = error instanceof Refusal ? error : undefined;
+  if (hasExited && heard_ms && !refusal) {
+    showHeadlines([{ shape: "unknown", tone: "tone-unknown", text: "Squall has exited" }]);
+    show(byId("lost"), `Squall exited at ${clockText(heard_ms)}. Its faults have ended, and its proxies take no more calls.`);
+    return;
+  }
   const needsToken = refusal?.status === 401;
   const age = heard_ms ? ` What is shown is from ${clockText(heard_ms)}, and faults may still be on.` : "";
   const text = refusal ? `Squall refused: ${refusal.message}.` : "Squall cannot be reached. Trying again.";
