@@ -204,9 +204,18 @@ static int native_stats(lua_State *lua)
 
 static int native_stats_of_last(lua_State *lua)
 {
+    struct script *script = script_of(lua);
+    struct dependency *dependency = value_handle(lua, 1);
     struct meter_query query = {.span_ns = luaL_checkinteger(lua, 2),
                                 .route = lua_touserdata(lua, 3)};
-    return push_statistics(lua, value_handle(lua, 1), &query);
+    struct meter *meter = &dependency->meter;
+    if (!query.route &&
+        !recent_reaches(&meter->recent, meter_runtime(meter)->now_ns - query.span_ns)) {
+        meter->run_stats->wants_history = true;
+        script_end(script, ENDING_UNWATCHED);
+        return fiber_wait(lua, &(struct wait){.deadline_ns = NEVER});
+    }
+    return push_statistics(lua, dependency, &query);
 }
 
 static int native_percentile(lua_State *lua)

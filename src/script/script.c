@@ -101,6 +101,7 @@ struct script *script_new(struct driver *driver, const struct script_options *op
     script->options = *options;
     script->options.testbed.origin = options->path;
     script->testbed = testbed_new(driver, &script->options.testbed);
+    script->testbed->run_stats.skips_history = options->skips_history;
     list_init(&script->fibers);
     task_init(&script->watch, &driver->runtime, on_watch);
     sandbox_open(script);
@@ -229,7 +230,7 @@ bool script_is_over(const struct script *script)
     return script->ending != ENDING_NONE;
 }
 
-bool script_needs_loads_watched(const struct script *script)
+bool script_needs_what_was_skipped(const struct script *script)
 {
     return script->ending == ENDING_UNWATCHED;
 }

@@ -29,8 +29,8 @@ json_t *script_verdict(struct script *script);
 
 bool script_is_over(const struct script *script);
 
-/* It stopped at an `observe` that `skips_loads` left with no data, so it has no result. */
-bool script_needs_loads_watched(const struct script *script);
+/* It stopped at a question that its skipping left with no data, so it has no result. */
+bool script_needs_what_was_skipped(const struct script *script);
 
 /* Ends a drill's scenario from outside, unless it is over. */
 void script_abort(struct script *script, bool is_by_signal);

@@ -15,7 +15,8 @@ struct script_options {
     struct testbed_options testbed;
     bool is_simulation;  /* What `simulated()` says. A rehearsal for a live run is not one. */
     bool has_operator;   /* `pause` waits for one. */
-    bool skips_loads;    /* Their attempts are not watched; see `script_needs_loads_watched`. */
+    bool skips_loads;    /* Their attempts are not watched; see `script_needs_what_was_skipped`. */
+    bool skips_history;  /* The same, for all but the newest requests that `last` could ask for. */
     bool allows_for_lag; /* Its own rules do, so it may compute with times that lag has changed. */
     bool stops_at_failure; /* The first expectation that fails ends the scenario. */
     int64_t time_limit_ns;

@@ -18,7 +18,7 @@ enum ending {
     ENDING_INTERRUPTED,
     ENDING_OUT_OF_TIME,
     ENDING_OUT_OF_STEPS,
-    ENDING_UNWATCHED, /* It asked what was seen of a load that was not watched. */
+    ENDING_UNWATCHED, /* It asked about something that was skipped for speed. */
 };
 
 struct script {

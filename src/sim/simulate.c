@@ -32,7 +32,7 @@ static void print_if_new(void *context, struct slice line)
 
 /* Watching a load's attempts more than doubles the cost of a simulation, and few scenarios ask what
  * was seen. One that does is run again from the start, with them watched. The same goes for the log
- * of requests, which only a route needs.
+ * of requests, which only a route needs, and for the history that only a long `last` needs.
  *
  * Watching can reorder the steps of one instant. So with a tracer those runs are silent, and the
  * last is repeated aloud: the trace shows, once, the very run that the seed gives without it. */
@@ -42,7 +42,7 @@ json_t *simulate(const struct script_options *options, size_t index, enum simula
     struct printer printer = {.options = options};
     struct script_options own = *options;
     own.only_scenario = index + 1;
-    own.skips_loads = true;
+    own.skips_loads = own.skips_history = true;
     own.testbed.tracer = NULL;
     own.context = &printer;
     struct script *script;
@@ -53,7 +53,10 @@ json_t *simulate(const struct script_options *options, size_t index, enum simula
         struct run_stats *run_stats = &script_testbed(script)->run_stats;
         run_stats->skips_requests = skips_requests;
         script_run(script, index);
-        if (script_needs_loads_watched(script)) {
+        if (run_stats->wants_history) {
+            INVARIANT(own.skips_history);
+            own.skips_history = false;
+        } else if (script_needs_what_was_skipped(script)) {
             INVARIANT(own.skips_loads || skips_requests);
             skips_requests = run_stats->skips_requests && !run_stats->wants_requests;
             own.skips_loads = false;

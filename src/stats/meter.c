@@ -407,6 +407,7 @@ void meter_init(struct meter *meter, struct run_stats *run_stats, const struct m
         .run_stats = run_stats,
         .config = *config,
         .recent.with_unlagged = !run_stats->driver->is_virtual && !run_stats->is_server,
+        .recent.drops_old = run_stats->skips_history,
         .census.in_state[BREAKER_CLOSED] = breakers,
     };
     limit_history(meter, run_stats->is_server);

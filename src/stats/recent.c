@@ -93,7 +93,10 @@ static const struct recent_entry *fold_some(struct recent *recent, const struct 
 static void fold(struct recent *recent, int64_t now_ns)
 {
     size_t count = recent->entry_count / 2;
-    for (const struct recent_entry *entry = recent->entries, *end = entry + count; entry < end;)
+    const struct recent_entry *entry = recent->entries, *end = entry + count;
+    if (recent->drops_old)
+        recent->known_ns = end[-1].at_ns + 1;
+    while (!recent->drops_old && entry < end)
         entry = fold_some(recent, entry, end, now_ns);
     recent->entry_count -= count;
     memmove(recent->entries, recent->entries + count,
@@ -143,6 +146,7 @@ void recent_add_bytes(struct recent *recent, int64_t now_ns, enum traffic traffi
 
 struct recent_margins recent_sum(const struct recent *recent, int64_t since_ns, struct tally *sum)
 {
+    INVARIANT(recent_reaches(recent, since_ns));
     for (size_t i = recent->entry_count; i > 0 && recent->entries[i - 1].at_ns >= since_ns; i--)
         count_entry(recent, &recent->entries[i - 1], sum);
     size_t end = recent->tallies.count, first = end;

@@ -16,6 +16,8 @@ struct recent_slice;
 struct recent {
     bool with_unlagged;
     bool is_of_server;
+    bool drops_old;   /* It makes no slices, for a run that may never ask. */
+    int64_t known_ns; /* It has dropped nothing from this time on. */
     struct recent_entry *entries;
     size_t entry_count;
     size_t entry_capacity;
@@ -40,5 +42,11 @@ struct recent_margins {
     double latency_rounding; /* As `packed_tallies_sum` returns. */
 };
 
+static inline bool recent_reaches(const struct recent *recent, int64_t since_ns)
+{
+    return !recent->known_ns || since_ns >= recent->known_ns;
+}
+
+/* It must reach that far. */
 struct recent_margins recent_sum(const struct recent *recent, int64_t since_ns, struct tally *sum);
 void recent_deinit(struct recent *recent);

@@ -48,6 +48,8 @@ struct run_stats {
     bool has_skipped;
     bool skips_requests; /* Meters do not log them, which only a `route` needs. */
     bool wants_requests; /* A route was named after some had been skipped. */
+    bool skips_history;  /* Meters keep only their newest entries for `last`. */
+    bool wants_history;  /* A `last` reached further back than those. */
     /* Of the apps whose calls enter at the dependency that `entry` counts for. */
     struct activity (*read_activity)(const struct run_stats *run_stats,
                                      const struct observer *entry);

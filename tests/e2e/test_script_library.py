@@ -137,6 +137,19 @@ class TrafficTest(ScenarioTest):
                          [1, 1, 1])
         self.assertAlmostEqual(stats["p50"], 31000, delta=310)
 
+    def test_the_last_stretch_reaches_back_however_many_requests_it_has(self):
+        for ask in ("%s", "select(2, pcall(function() return %s end))",
+                    "parallel(function() return %s end)"):
+            with self.subTest(ask):
+                long = ask % 'api:stats({ last = "6s" }).requests'
+                counts = self.value(f"""
+                    api:load({{ rate = 2000 }})
+                    sleep("7s")
+                    return {{ api:stats({{ last = "1s" }}).requests, ({long}) }}
+                """)
+                self.assertAlmostEqual(counts[0], 2000, delta=1)
+                self.assertAlmostEqual(counts[1], 12000, delta=240)
+
     def test_stats_of_the_last_stretch_do_not_wait(self):
         self.assertEqual(self.value("""
             api:inject(fault.hang())
