@@ -94,29 +94,29 @@ static bool end_line(struct resp_scanner *scanner)
 
 /* Each pass takes one line and the bulk string that it announces, from wherever the last one ended.
  */
-enum resp_status resp_scan(struct resp_scanner *kept, struct slice *bytes)
+enum resp_status resp_scan(struct resp_scanner *scanner, struct slice *bytes)
 {
-    struct resp_scanner scanner = *kept; /* A copy can stay in registers. */
+    struct resp_scanner copy = *scanner; /* It can stay in registers. */
     const char *at = bytes->data, *end = at + bytes->length;
     bool is_valid = true, is_whole = false;
     while (at < end && is_valid && !is_whole) {
-        if (scanner.step == RESP_AT_TYPE)
-            is_valid = begin_line(&scanner, *at++);
-        while (scanner.step == RESP_IN_TEXT && at < end)
-            scanner.step = *at++ == '\r' ? RESP_AT_LINE_FEED : RESP_IN_TEXT;
-        while (scanner.step == RESP_IN_NUMBER && at < end && is_valid)
-            is_valid = read_number(&scanner, *at++);
-        if (scanner.step == RESP_AT_LINE_FEED && at < end)
-            is_valid = *at++ == '\n' && end_line(&scanner);
-        if (scanner.step == RESP_IN_BULK && is_valid) {
-            int64_t count = LESSER(scanner.bulk_left, (int64_t)(end - at));
+        if (copy.step == RESP_AT_TYPE)
+            is_valid = begin_line(&copy, *at++);
+        while (copy.step == RESP_IN_TEXT && at < end)
+            copy.step = *at++ == '\r' ? RESP_AT_LINE_FEED : RESP_IN_TEXT;
+        while (copy.step == RESP_IN_NUMBER && at < end && is_valid)
+            is_valid = read_number(&copy, *at++);
+        if (copy.step == RESP_AT_LINE_FEED && at < end)
+            is_valid = *at++ == '\n' && end_line(&copy);
+        if (copy.step == RESP_IN_BULK && is_valid) {
+            int64_t count = LESSER(copy.bulk_left, (int64_t)(end - at));
             at += count;
-            scanner.bulk_left -= count;
-            scanner.step = scanner.bulk_left ? RESP_IN_BULK : RESP_AT_TYPE;
+            copy.bulk_left -= count;
+            copy.step = copy.bulk_left ? RESP_IN_BULK : RESP_AT_TYPE;
         }
-        is_whole = scanner.step == RESP_AT_TYPE && !scanner.values_due;
+        is_whole = copy.step == RESP_AT_TYPE && !copy.values_due;
     }
-    *kept = scanner;
+    *scanner = copy;
     *bytes = slice_skip(*bytes, (size_t)(at - bytes->data));
     return !is_valid ? RESP_INVALID : is_whole ? RESP_WHOLE : RESP_PARTIAL;
 }

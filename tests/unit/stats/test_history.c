@@ -174,7 +174,7 @@ TEST(the_heap_is_level_through_days_of_traffic_and_thousands_of_faults)
     assert_json(statistics_json(api, meter_read_last(&api->meter, 4 * DAY)), "requests: 43200");
     struct statistics day = meter_read_last(&api->meter, DAY);
     assert_in_range(day.margins.early_ns, 1, DAY / 10);
-    assert_near(tally_requests(&day.tally), (DAY + day.margins.early_ns) / (8 * SECOND), 2);
+    assert_near(tally_requests(&day.tally), (double)(DAY + day.margins.early_ns) / (8 * SECOND), 2);
     assert_true(day.margins.latency_rounding > 0);
     statistics_deinit(&day);
     assert_json(measurements_json(), "notes: ['api was given 5760 faults*', 'the breakers made*', "
