@@ -60,15 +60,15 @@ class LagTest(ScenarioTest):
 
 
 class BreakerLagTest(ScenarioTest):
-    def run_frozen(self, before, status, check='expect(stats.error_rate):below("5%")',
-                   upstream="upstream = server.url"):
+    def run_frozen(self, before, status, check='expect(stats.error_rate):below("5%")'):
         """Freezes Squall past the timeout of the calls in flight. Returns the phase's figures.
 
-        By default the responses come over a socket, which is read after the timeouts have fired.
+        The responses come over a socket, which is read after the timeouts have fired.
         """
         top = """local server = dependency("server", { mock = { latency = "400ms" } })
-            local api = dependency("api", { %s, resilience = { timeout = { attempt = "1s" },
-              breaker = { min_calls = 2, error_rate = 0.05, open_for = "1m" } } })""" % upstream
+            local api = dependency("api", { upstream = server.url, resilience = {
+              timeout = { attempt = "1s" },
+              breaker = { min_calls = 2, error_rate = "5%", open_for = "1m" } } })"""
         process = self.start("run", self.write_scenario(f"""
             {before}
             api:load({{ rate = 20 }})
@@ -83,8 +83,18 @@ class BreakerLagTest(ScenarioTest):
         return self.saved("out.json")["scenarios"][0]["dependencies"][1]["stats"]
 
     def test_a_mocks_response_that_was_due_before_the_timeout_comes_before_it(self):
-        stats = self.run_frozen("", status=0, upstream='mock = { latency = "400ms" }')
-        self.assertEqual(stats["timeouts"], 0)
+        """The freeze comes once the mock has the request. One that was on its way times out."""
+        top = """local api = dependency("api", { mock = { latency = "3s" },
+            resilience = { retry = false, timeout = { attempt = "3100ms" } } })"""
+        process = self.start("run", self.write_scenario("""
+            parallel(function() expect(api:request().status):equals(200) end,
+                     function() sleep("10ms") sleep("10ms") print("sent") end)
+        """, top), "--json", "out.json")
+        self.await_line(process, "sent")
+        freeze(process, 3.2)
+        self.finish(process, 0)
+        [scenario] = self.saved("out.json")["scenarios"]
+        self.assertGreater(scenario["duration_ms"], 3100)
 
     def test_rejections_that_follow_timeouts_made_by_lag_give_no_verdict(self):
         self.assertGreater(self.run_frozen("", status=3)["rejected"], 0)
