@@ -295,7 +295,7 @@ static void tidy(json_t *result, const json_t *nearest)
     }
 }
 
-bool sweep_conclude(json_t *result, struct error *error)
+static bool conclude(json_t *result, bool marks_front, struct error *error)
 {
     const json_t *settings = json_object_get(result, "settings"),
                  *minimize = json_object_get(result, "minimize");
@@ -314,11 +314,17 @@ bool sweep_conclude(json_t *result, struct error *error)
     json_array_foreach (ranked, i, setting)
         json_object_set_new(setting, "rank", json_integer((json_int_t)i + 1));
     json_decref(ranked);
-    mark_front(settings, minimize, best != NULL);
+    if (marks_front)
+        mark_front(settings, minimize, best != NULL);
     json_object_set(result, "best", is_whole && best ? best : json_null());
     json_object_set(result, "nearest", nearest ? nearest : json_null());
     json_object_set_new(result, "passed", json_boolean(is_whole && best));
     return !is_whole || need_recorded(result, error);
+}
+
+bool sweep_conclude(json_t *result, struct error *error)
+{
+    return conclude(result, true, error);
 }
 
 json_t *sweep_merge(const json_t *shards, struct error *error)
@@ -337,7 +343,8 @@ json_t *sweep_merge(const json_t *shards, struct error *error)
     json_t *unsorted = settings;
     json_object_set_new(merged, "settings", settings = sorted(unsorted, NULL, by_number));
     json_decref(unsorted);
-    json_object_del(merged, "shard");
+    /* A whole sweep keeps the front that it was saved with. */
+    bool was_split = json_object_del(merged, "shard") == 0;
 
     size_t wanted = (size_t)json_integer_value(json_object_get(merged, "setting_count"));
     for (i = 1; i < json_array_size(settings); i++)
@@ -351,5 +358,5 @@ json_t *sweep_merge(const json_t *shards, struct error *error)
     for (i = 0; i < json_array_size(settings); i++)
         if (number_at(json_array_get(settings, i), "number") != (double)i)
             error_set(error, ERROR_INPUT, "no shard holds the sweep's setting number %zu", i);
-    return !error_is_set(error) && sweep_conclude(merged, error) ? json_incref(merged) : NULL;
+    return !error_is_set(error) && conclude(merged, was_split, error) ? json_incref(merged) : NULL;
 }
