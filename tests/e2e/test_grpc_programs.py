@@ -1,10 +1,10 @@
 """`exec` and `explore` on unchanged gRPC programs."""
 import json
-import os
 
 from support import rpc
 from support.certificates import issue
 from support.intercepted import PYTHON, InterceptedTest, rows
+from support.squall import NOT_AS_ROOT
 
 # Its arguments are an address, and pairs of a method and a request. It prints each status.
 CALLER = """
@@ -47,13 +47,10 @@ call("shop.Payments", 2, 0.05, has_key=True)
 class Programs(InterceptedTest):
     @classmethod
     def setUpClass(cls):
-        """To change user, Python would call `fork`, in which grpcio 1.51 can wait for ever for its
-        threads. So setpriv changes it, and Python calls `vfork`."""
         super().setUpClass()
-        if not os.getuid():
+        if NOT_AS_ROOT:
             wrapper = cls.shared / "as-nobody"
-            wrapper.write_text("#!/bin/sh\nexec setpriv --reuid nobody --regid nogroup "
-                               f'--clear-groups "{cls.program}" "$@"\n')
+            wrapper.write_text(f'#!/bin/sh\nexec {" ".join(NOT_AS_ROOT)} "{cls.program}" "$@"\n')
             wrapper.chmod(0o755)
             cls.program = wrapper
 

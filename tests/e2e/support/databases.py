@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from glob import glob
 
-from .squall import free_port, wait_until
+from .squall import NOT_AS_ROOT, free_port, wait_until
 
 # Debian keeps the server's programs off the PATH.
 POSTGRES_PATH = os.pathsep.join([*glob("/usr/lib/postgresql/*/bin"), os.environ["PATH"]])
@@ -39,15 +39,15 @@ def postgres():
     port = str(free_port())
     with tempfile.TemporaryDirectory() as folder:
         # It refuses to run as root.
-        options = {"cwd": folder, "user": "nobody" if os.getuid() == 0 else None}
-        if options["user"]:
+        if NOT_AS_ROOT:
             shutil.chown(folder, "nobody")
-        subprocess.run([postgres_program("initdb"), "-D", "data", "-U", "postgres", "-A", "trust",
-                        "--no-sync", "--no-locale"], check=True, capture_output=True, **options)
-        command = [postgres_program("postgres"), "-D", "data", "-F", "-h", "127.0.0.1", "-p", port,
-                   "-k", ""]
+        subprocess.run([*NOT_AS_ROOT, postgres_program("initdb"), "-D", "data", "-U", "postgres",
+                        "-A", "trust", "--no-sync", "--no-locale"],
+                       check=True, capture_output=True, cwd=folder)
+        command = [*NOT_AS_ROOT, postgres_program("postgres"), "-D", "data", "-F", "-h",
+                   "127.0.0.1", "-p", port, "-k", ""]
         with running(command, lambda: succeeds(postgres_program("pg_isready"), "-h", "127.0.0.1",
-                                               "-p", port, "-U", "postgres"), **options):
+                                               "-p", port, "-U", "postgres"), cwd=folder):
             yield port
 
 

@@ -16,6 +16,10 @@ ROOT = Path(__file__).resolve().parents[3]
 SQUALL = os.environ.get("SQUALL", str(ROOT / "build/squall"))
 SQUALL_RELEASE = os.environ.get("SQUALL_RELEASE", SQUALL)
 
+# What to put before a command. To change user itself, Python would call `fork` and not `vfork`, and
+# there grpcio 1.51 can wait for ever for its threads.
+NOT_AS_ROOT = [] if os.getuid() else "setpriv --reuid nobody --regid nogroup --clear-groups".split()
+
 # A sanitizer's usual status of 1 could pass for a failed expectation.
 SANITIZER_STATUS = 99
 for sanitizer in ("ASAN", "UBSAN"):
