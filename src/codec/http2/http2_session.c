@@ -104,8 +104,13 @@ static int on_field(nghttp2_session *nghttp2, const nghttp2_frame *frame, const 
     session->block_size += name_length + value_length + FIELD_OVERHEAD;
     if (session->block_size > HTTP_HEAD_LIMIT)
         return exceed(session, "a header list is larger than 64 KiB");
-    http2_block_add(&session->block, (struct slice){(const char *)name, name_length},
-                    (struct slice){(const char *)value, value_length});
+    struct field field = {{(const char *)name, name_length}, {(const char *)value, value_length}};
+    /* nghttp2 1.52 takes a status below 100 for a final one, and lets a body follow it. */
+    if (slice_is(field.name, ":status") && slice_starts_with(field.value, SLICE("0"))) {
+        session->malformed++;
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    http2_block_add(&session->block, field.name, field.value);
     return 0;
 }
 
