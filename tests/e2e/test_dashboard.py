@@ -16,6 +16,7 @@ from support import rpc
 from support.browser import HOSTILE, browse, step
 from support.control import ControlTest, ask, memory_mib
 from support.databases import postgres, redis
+from support.redis_options import PLAIN
 from support.nginx import Nginx
 from support.origin import Handler, origin
 from support.squall import SQUALL, SQUALL_RELEASE, free_port, wait_until
@@ -235,7 +236,7 @@ class Health(BrowserTest):
                     connection.cursor().execute("SELECT 2")
 
         def store(name):
-            with redis_client.Redis("127.0.0.1", port[name]) as client:
+            with redis_client.Redis("127.0.0.1", port[name], **PLAIN) as client:
                 client.set("key", "value")
 
         self.enterContext(repeating(lambda: rpc.unary(channel, "shop.Orders"),

@@ -11,6 +11,7 @@ import redis as redis_py
 from support import databases
 from support.certificates import issue
 from support.control import ControlTest, memory_mib
+from support.redis_options import PLAIN
 from support.squall import ROOT, free_port, wait_until
 
 FAULTS = "/v1/dependencies/upstream/faults"
@@ -39,9 +40,7 @@ class RedisTest(ControlTest):
         self.client = self.new_client()
 
     def new_client(self, **options):
-        """Since version 6, redis-py would by default repeat a command whose connection broke."""
-        return self.enterContext(
-            redis_py.Redis("127.0.0.1", self.server.port, retry=None, **options))
+        return self.enterContext(redis_py.Redis("127.0.0.1", self.server.port, **PLAIN, **options))
 
     @contextmanager
     def fault(self, spec):

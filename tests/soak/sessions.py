@@ -15,6 +15,7 @@ from soak.findings import Violation
 from soak.messages import INJECTED_BODY, BodyCheck, download, serials
 from support import rpc
 from support.http2 import Peer
+from support.redis_options import PLAIN
 
 STREAMS, CALLS, TRANSACTIONS, COMMANDS = 12, 4, 8, 350  # In one turn.
 LEAST_REST = 0.2  # In seconds. Busier threads would starve the other clients.
@@ -150,7 +151,7 @@ class RedisSession(Session):
     """A pipeline, in which each reply must keep its place and a refused write must not run."""
 
     def turn(self, random: Random) -> Iterator[Ending]:
-        self.connection = self.connection or redis.Connection(*self.address)
+        self.connection = self.connection or redis.Connection(*self.address, **PLAIN)
         echoes = {random.randrange(COMMANDS): random.randbytes(1 << random.randrange(17))
                   for _ in range(10)}
         self.begun += COMMANDS
