@@ -236,6 +236,7 @@ SHOPS = {
                     pass
     """,
     "shop.mjs": """
+        import crypto from "node:crypto";
         export async function charge(cents) {
           const key = crypto.randomUUID();
           const nextKey = () => (process.env.KEY === "new" ? crypto.randomUUID() : key);
