@@ -138,16 +138,27 @@ export default {
     });
   },
 
-  /** On a phone, from the end of the page back to its start. */
+  /**
+   * On a phone, from the end of the page back to its start. It looks as each press ends, since the
+   * next event from the server can make the log grow.
+   */
   async focusIsNeverHidden({ page }) {
     await page.setViewportSize(SIZES.phone);
+    const looks = await page.evaluateHandle((check) => {
+      const seen = [];
+      document.querySelector("main").addEventListener("keyup", ({ key, target }) => {
+        if (key === "Tab") seen.push({ name: target.id || target.textContent, isInView: check.isInView(target) });
+      });
+      return seen;
+    }, await page.evaluateHandle(`({ isInView: ${isInView} })`));
     await page.locator(".theme").focus();
     for (let presses = 0; (await focused(page)) !== "Stop all faults"; presses++) {
       assert.ok(presses < 40);
       await page.keyboard.press("Shift+Tab");
-      if (!(await page.locator("main :focus").count())) continue;
-      await assertInView(page, ":focus");
     }
+    const seen = await looks.jsonValue();
+    assert.ok(seen.length >= 10, `the focus made only ${seen.length} stops`);
+    assert.deepEqual(seen.filter((look) => !look.isInView), []);
     await page.setViewportSize(SIZES.laptop);
   },
 
